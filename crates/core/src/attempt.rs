@@ -1,0 +1,69 @@
+//! What came of one try at a delivery.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub ended_at: Timestamp,
+    /// None when nothing was dialled.
+    pub duration: Option<Duration>,
+    pub result: Result<Response, Failure>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Response {
+    pub status: u16,
+    pub retry_after: Option<String>,
+    pub body: String,
+}
+
+/// Why there was no response.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Blocked(String),
+    Unresolvable(String),
+    Transport(String),
+    /// The endpoint takes no deliveries, so nothing was tried.
+    Canceled(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Delivered,
+    Failed,
+    Gone,
+    Blocked,
+    Unresolvable,
+    Canceled,
+}
+
+impl Attempt {
+    pub fn not_dialled(failure: Failure) -> Self {
+        Self { ended_at: Timestamp::now(), duration: None, result: Err(failure) }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        match &self.result {
+            Ok(Response { status: 200..=299, .. }) => Outcome::Delivered,
+            Ok(Response { status: 410, .. }) => Outcome::Gone,
+            Ok(_) | Err(Failure::Transport(_)) => Outcome::Failed,
+            Err(Failure::Blocked(_)) => Outcome::Blocked,
+            Err(Failure::Unresolvable(_)) => Outcome::Unresolvable,
+            Err(Failure::Canceled(_)) => Outcome::Canceled,
+        }
+    }
+
+    pub fn response(&self) -> Option<&Response> {
+        self.result.as_ref().ok()
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        use Failure::*;
+        let (Blocked(why) | Unresolvable(why) | Transport(why) | Canceled(why)) =
+            self.result.as_ref().err()?;
+        Some(why)
+    }
+}

@@ -1,0 +1,150 @@
+//! Headers that users add to their requests.
+
+use std::collections::BTreeMap;
+
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::value::RawValue;
+
+use crate::refusal::Refusal;
+use crate::text;
+
+pub const MAX_HEADERS: usize = 100;
+pub const MAX_HEADER_BYTES: usize = 16 * 1024;
+
+/// Headers that would spoof a signature or change how the request travels.
+const RESERVED: [&str; 13] = [
+    "webhook-id",
+    "webhook-timestamp",
+    "webhook-signature",
+    "host",
+    "content-length",
+    "content-type",
+    "transfer-encoding",
+    "connection",
+    "keep-alive",
+    "upgrade",
+    "expect",
+    "te",
+    "trailer",
+];
+
+pub fn parse_name(input: &str) -> Result<HeaderName, Refusal> {
+    // The name is not quoted here: a whole "Authorization: Bearer ..." line is a common slip.
+    let name = HeaderName::try_from(text::trim(input)).map_err(|_| {
+        Refusal::invalid(
+            "header name is not an HTTP token",
+            "Use letters, digits and hyphens in a header name, with no colon or space.",
+        )
+    })?;
+    if RESERVED.contains(&name.as_str()) {
+        return Err(Refusal::invalid(
+            format!("header \"{name}\" is reserved"),
+            "Leave it out: angarium sets the signature and transport headers itself.",
+        ));
+    }
+    Ok(name)
+}
+
+pub fn parse_value(name: &str, input: &str) -> Result<HeaderValue, Refusal> {
+    HeaderValue::from_str(input.trim_matches([' ', '\t'])).map_err(|_| {
+        Refusal::invalid(
+            format!("the value of header \"{name}\" contains a line break or another control character"),
+            "Give the value on one line.",
+        )
+    })
+}
+
+/// Reads a JSON object of names and values. No error quotes a value.
+pub fn parse(json: &str) -> Result<HeaderMap, Refusal> {
+    let too_large = || {
+        Refusal::over_limit(
+            format!("custom headers exceed {MAX_HEADERS} headers or {MAX_HEADER_BYTES} bytes"),
+            "Send fewer or shorter headers.",
+        )
+    };
+    // Escapes make JSON at most six times as long as the text in it.
+    if json.len() > 8 * MAX_HEADER_BYTES {
+        return Err(too_large());
+    }
+    let fields: BTreeMap<String, String> = serde_json::from_str(json).map_err(|_| {
+        Refusal::invalid(
+            "custom headers are not a JSON object of strings",
+            r#"Give them as '{"Authorization": "Bearer abc123"}'."#,
+        )
+    })?;
+    let bytes: usize = fields.iter().map(|(name, value)| name.len() + value.len()).sum();
+    if fields.len() > MAX_HEADERS || bytes > MAX_HEADER_BYTES {
+        return Err(too_large());
+    }
+    let mut headers = HeaderMap::new();
+    for (name, value) in &fields {
+        let name = parse_name(name)?;
+        if headers.insert(&name, parse_value(name.as_str(), value)?).is_some() {
+            return Err(Refusal::invalid(
+                format!("header \"{name}\" is given twice"),
+                "Header names ignore letter case; keep one of the two.",
+            ));
+        }
+    }
+    Ok(headers)
+}
+
+/// The headers of a request that came in, as a web framework hands them over in JSON.
+pub struct Received(BTreeMap<String, String>);
+
+impl Received {
+    /// Anything but a JSON object counts as no headers.
+    pub fn parse(json: &str) -> Self {
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();
+        let text = |raw: &str| {
+            // Some frameworks give every header as a list, and some turn digits into numbers.
+            let listed = || serde_json::from_str::<Vec<String>>(raw).map(|values| values.join(" "));
+            let number = raw.starts_with(|c: char| c.is_ascii_digit()).then(|| raw.to_owned());
+            serde_json::from_str(raw).or_else(|_| listed()).ok().or(number)
+        };
+        let entry =
+            |(name, raw): (String, &RawValue)| Some((name.trim().to_ascii_lowercase(), text(raw.get())?));
+        Self(fields.into_iter().filter_map(entry).collect())
+    }
+
+    /// `name` is lower-case.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_refusal_names_the_cause_and_never_the_value() {
+        for (input, cause) in [
+            (json!(["hidden"]), "not a JSON object"),
+            (json!({"A": 1}), "not a JSON object"),
+            (json!({"Authorization: hidden": ""}), "not an HTTP token"),
+            (json!({"Webhook-ID": "hidden"}), "reserved"),
+            (json!({"A": "hidden\r\nB: c"}), "line break"),
+            (json!({"A": "hidden", "a": "hidden"}), "twice"),
+            (json!({"A": "hidden".repeat(3000)}), "16384 bytes"),
+        ] {
+            let refusal = parse(&input.to_string()).unwrap_err().to_string();
+            assert!(refusal.contains(cause) && !refusal.contains("hidden"), "{refusal}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn no_accepted_header_can_break_its_line(name in "[aB :\r\n-]{0,3}", value in "[aé \r\n\0]{0,4}") {
+            for (name, value) in parse(&json!({name: value}).to_string()).iter().flatten() {
+                let line = [name.as_str().as_bytes(), value.as_bytes()].concat();
+                prop_assert!(!line.iter().any(|byte| b"\r\n\0:".contains(byte)));
+            }
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The rules and the network code of angarium.
+//!
+//! This crate does not link pgrx, so nothing in it can call into Postgres from the I/O thread.
+
+pub mod address;
+pub mod attempt;
+pub mod destination;
+pub mod envelope;
+pub mod event;
+pub mod headers;
+pub mod keyring;
+pub mod refusal;
+pub mod request;
+pub mod retry;
+pub mod schedule;
+pub mod send;
+pub mod signature;
+pub mod text;
+
+pub use hyper::HeaderMap;
+pub use ipnet::IpNet;
+
+#[cfg(test)]
+mod seeded {
+    use proptest::test_runner::{Config, RngSeed};
+
+    /// Property tests draw the same cases on every run.
+    pub fn config() -> Config {
+        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    }
+}

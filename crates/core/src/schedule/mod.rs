@@ -1,0 +1,274 @@
+//! Which endpoints to claim for next, and how much.
+//!
+//! Each endpoint with work has a lane. Owners take turns, and within an owner its lanes do.
+//! A claimed delivery holds bytes until it is recorded; a request holds one of the worker's slots.
+
+mod budget;
+mod lane;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use uuid::Uuid;
+
+use self::budget::Budget;
+use self::lane::Lane;
+pub use self::lane::Position;
+
+/// Looking at a lane costs about as much as claiming a few of its rows, so a turn is never smaller.
+const MIN_TURN: usize = 16;
+
+/// The most deliveries that are claimed ahead of a free slot, over all lanes.
+const MAX_AHEAD: usize = 2048;
+
+/// What a delivery costs in memory beside its payload.
+const OVERHEAD_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub slots: usize,
+    pub bytes: usize,
+    /// For a lane whose own cap is not yet known.
+    pub slots_per_endpoint: usize,
+}
+
+/// A lane's turn: look at up to `limit` of its deliveries after `after`.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub endpoint: Uuid,
+    pub owner: Arc<str>,
+    pub after: Position,
+    pub limit: usize,
+}
+
+/// Leave to claim one delivery. It is handed back through [`Scheduler::release`].
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    pub endpoint: Uuid,
+    /// Whether a slot comes with it, which is handed back through [`Scheduler::free_slot`].
+    /// Without one, the delivery waits for a slot that its lane already holds.
+    pub with_slot: bool,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Owner {
+    ready: VecDeque<Uuid>,
+    lanes: usize,
+    slots: usize,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Scheduler {
+    lanes: FxHashMap<Uuid, Lane>,
+    owners: HashMap<Arc<str>, Owner>,
+    /// The owners with a ready lane, next first.
+    turns: VecDeque<Arc<str>>,
+    slots: Budget,
+    bytes: Budget,
+    slots_per_endpoint: usize,
+    claimed: usize,
+    /// Some lane is waiting for its first slot, so no other may keep its slots busy.
+    contended: bool,
+    /// Lanes that may have nothing left to do.
+    finished: Vec<Uuid>,
+}
+
+impl Scheduler {
+    pub fn set_limits(&mut self, limits: Limits) {
+        self.slots.capacity = limits.slots;
+        self.bytes.capacity = limits.bytes;
+        self.slots_per_endpoint = limits.slots_per_endpoint;
+    }
+
+    /// Learns that an endpoint has about `count` due deliveries after `after`.
+    pub fn notice(&mut self, endpoint: Uuid, owner: &str, after: Position, count: usize) {
+        let lane = self.lanes.entry(endpoint).or_insert_with(|| {
+            let owner: Arc<str> = owner.into();
+            self.owners.entry(Arc::clone(&owner)).or_default().lanes += 1;
+            Lane::new(owner, self.slots_per_endpoint)
+        });
+        lane.notice(after, count);
+        self.enqueue(endpoint);
+    }
+
+    pub fn set_concurrency(&mut self, endpoint: Uuid, slots: usize) {
+        self.lane(endpoint).0.concurrency = slots;
+    }
+
+    /// Gives out turns for about `batch` deliveries. Each offer is closed with [`Self::end_turn`].
+    pub fn plan(&mut self, batch: usize) -> Vec<Offer> {
+        let ready: usize = self.turns.iter().map(|owner| self.owners[owner].ready.len()).sum();
+        let turn = (batch / ready.max(1)).max(MIN_TURN);
+        let (mut offers, mut passed_over) = (Vec::new(), Vec::new());
+        let (mut left, mut contended) = (batch, false);
+        while left > 0
+            && let Some(endpoint) = self.next_lane()
+        {
+            let lane = &self.lanes[&endpoint];
+            if self.grant_for(endpoint, lane.next_size).is_none() {
+                contended |= lane.slots == 0;
+                passed_over.push(endpoint);
+                continue;
+            }
+            let limit = lane.appetite().min(turn);
+            left = left.saturating_sub(limit);
+            offers.push(Offer { endpoint, owner: Arc::clone(&lane.owner), after: lane.after, limit });
+        }
+        self.contended = contended;
+        // They keep their place, or a lane could be unlucky at each of its turns.
+        passed_over.into_iter().rev().for_each(|endpoint| self.put_first(endpoint));
+        offers
+    }
+
+    /// Asks to claim the next delivery of a lane whose turn it is.
+    pub fn admit(&mut self, endpoint: Uuid, position: Position, payload_bytes: usize) -> Option<Grant> {
+        let grant = self.grant_for(endpoint, payload_bytes);
+        let (lane, owner) = self.lane(endpoint);
+        let Some(grant) = grant else {
+            lane.next_size = payload_bytes;
+            return None;
+        };
+        let slots = usize::from(grant.with_slot);
+        lane.admit(position, slots, grant.bytes);
+        owner.slots += slots;
+        owner.bytes += grant.bytes;
+        self.slots.used += slots;
+        self.bytes.used += grant.bytes;
+        self.claimed += 1;
+        Some(grant)
+    }
+
+    /// `more` says whether the lane may hold due deliveries beyond those admitted.
+    pub fn end_turn(&mut self, endpoint: Uuid, more: bool) {
+        let lane = self.lane(endpoint).0;
+        let was_served = lane.end_turn(more);
+        match (more, was_served) {
+            (false, _) => self.finished.push(endpoint),
+            (true, true) => self.enqueue(endpoint),
+            (true, false) => self.put_first(endpoint),
+        }
+    }
+
+    pub fn free_slot(&mut self, endpoint: Uuid) {
+        let (lane, owner) = self.lane(endpoint);
+        lane.slots -= 1;
+        owner.slots -= 1;
+        self.slots.used -= 1;
+        self.finished.push(endpoint);
+    }
+
+    /// Takes note of how long an endpoint kept a slot for one request.
+    pub fn observe(&mut self, endpoint: Uuid, took: Duration) {
+        self.lane(endpoint).0.observe(took);
+    }
+
+    pub fn release(&mut self, grant: Grant) {
+        let (lane, owner) = self.lane(grant.endpoint);
+        lane.claimed -= 1;
+        lane.bytes -= grant.bytes;
+        owner.bytes -= grant.bytes;
+        self.bytes.used -= grant.bytes;
+        self.claimed -= 1;
+        self.finished.push(grant.endpoint);
+    }
+
+    /// Forgets the lanes with nothing queued or in flight, and tells `closed` of each.
+    pub fn close_idle_lanes(&mut self, mut closed: impl FnMut(Uuid)) {
+        while let Some(endpoint) = self.finished.pop() {
+            if !self.lanes.get(&endpoint).is_some_and(Lane::is_idle) {
+                continue;
+            }
+            let (lane, owner) = self.lane(endpoint);
+            let name = Arc::clone(&lane.owner);
+            owner.lanes -= 1;
+            if owner.lanes == 0 {
+                self.owners.remove(&name);
+            }
+            self.lanes.remove(&endpoint);
+            closed(endpoint);
+        }
+    }
+
+    /// Whether a plan would offer anything.
+    pub fn can_claim(&self) -> bool {
+        let mut ready = self.turns.iter().flat_map(|owner| &self.owners[owner].ready);
+        ready.any(|&endpoint| self.grant_for(endpoint, self.lanes[&endpoint].next_size).is_some())
+    }
+
+    /// Deliveries that are claimed and not yet recorded.
+    pub fn claimed(&self) -> usize {
+        self.claimed
+    }
+
+    /// Requests in flight.
+    pub fn slots(&self) -> usize {
+        self.slots.used
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.lanes.is_empty()
+    }
+
+    fn grant_for(&self, endpoint: Uuid, payload_bytes: usize) -> Option<Grant> {
+        let lane = &self.lanes[&endpoint];
+        let owner = &self.owners[&lane.owner];
+        // Capped, so that a payload near or above the whole budget still gets its turn.
+        let bytes = (payload_bytes + OVERHEAD_BYTES).min(self.bytes.capacity / 3);
+        // As much again stays free, so large payloads never take the last room from small ones.
+        if !self.bytes.allows(2 * bytes, lane.standing(lane.bytes), owner.bytes) {
+            return None;
+        }
+        let with_slot =
+            lane.slots < lane.concurrency && self.slots.allows(1, lane.standing(lane.slots), owner.slots);
+        let ahead = !self.contended && lane.may_claim_ahead() && self.claimed < self.slots.used + MAX_AHEAD;
+        (with_slot || ahead).then_some(Grant { endpoint, with_slot, bytes })
+    }
+
+    fn lane(&mut self, endpoint: Uuid) -> (&mut Lane, &mut Owner) {
+        let lane = self.lanes.get_mut(&endpoint).expect("a lane outlives its offers and grants");
+        let owner = self.owners.get_mut(&lane.owner).expect("an owner outlives its lanes");
+        (lane, owner)
+    }
+
+    fn next_lane(&mut self) -> Option<Uuid> {
+        let name = self.turns.pop_front()?;
+        let owner = self.owners.get_mut(&name)?;
+        let endpoint = owner.ready.pop_front()?;
+        if !owner.ready.is_empty() {
+            self.turns.push_back(name);
+        }
+        self.lane(endpoint).0.queued = false;
+        Some(endpoint)
+    }
+
+    fn enqueue(&mut self, endpoint: Uuid) {
+        self.queue_with(endpoint, VecDeque::push_back, VecDeque::push_back);
+    }
+
+    fn put_first(&mut self, endpoint: Uuid) {
+        self.queue_with(endpoint, VecDeque::push_front, VecDeque::push_front);
+    }
+
+    fn queue_with(
+        &mut self,
+        endpoint: Uuid,
+        place_lane: fn(&mut VecDeque<Uuid>, Uuid),
+        place_owner: fn(&mut VecDeque<Arc<str>>, Arc<str>),
+    ) {
+        let (lane, owner) = self.lane(endpoint);
+        if std::mem::replace(&mut lane.queued, true) {
+            return;
+        }
+        place_lane(&mut owner.ready, endpoint);
+        if owner.ready.len() == 1 {
+            let name = Arc::clone(&lane.owner);
+            place_owner(&mut self.turns, name);
+        }
+    }
+}

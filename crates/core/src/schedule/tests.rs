@@ -1,0 +1,170 @@
+use proptest::prelude::*;
+
+use super::*;
+
+const LIMITS: Limits = Limits { slots: 2560, bytes: 128 << 20, slots_per_endpoint: 64 };
+
+/// A scheduler with a queue behind it. Requests stay in flight until a test ends them.
+struct Model {
+    scheduler: Scheduler,
+    backlog: FxHashMap<Uuid, (usize, usize)>,
+    in_flight: Vec<Grant>,
+}
+
+fn id(endpoint: usize) -> Uuid {
+    Uuid::from_u128(endpoint as u128)
+}
+
+impl Model {
+    fn new(limits: Limits) -> Self {
+        let mut scheduler = Scheduler::default();
+        scheduler.set_limits(limits);
+        Self { scheduler, backlog: FxHashMap::default(), in_flight: Vec::new() }
+    }
+
+    fn queue(&mut self, owner: &str, endpoint: usize, count: usize, size: usize) {
+        self.backlog.entry(id(endpoint)).or_insert((0, size)).0 += count;
+        self.scheduler.notice(id(endpoint), owner, Position::START, count);
+    }
+
+    fn claim_all(&mut self) {
+        for _ in 0..10_000 {
+            if !self.scheduler.can_claim() {
+                return;
+            }
+            for offer in self.scheduler.plan(512) {
+                let (left, size) = self.backlog.get_mut(&offer.endpoint).unwrap();
+                let found = offer.limit.min(*left);
+                let admit = |_| self.scheduler.admit(offer.endpoint, Position::START, *size);
+                let grants: Vec<_> = (0..found).map_while(admit).collect();
+                *left -= grants.len();
+                self.scheduler.end_turn(offer.endpoint, grants.len() < found || found == offer.limit);
+                self.in_flight.extend(grants);
+            }
+        }
+        panic!("the scheduler offers turns that come to nothing");
+    }
+
+    fn answer(&mut self, took: Duration, which: impl Fn(Uuid) -> bool) -> usize {
+        let answered: Vec<_> = self.in_flight.extract_if(.., |grant| which(grant.endpoint)).collect();
+        for &grant in &answered {
+            self.scheduler.observe(grant.endpoint, took);
+            if grant.with_slot {
+                self.scheduler.free_slot(grant.endpoint);
+            }
+            self.scheduler.release(grant);
+        }
+        self.scheduler.close_idle_lanes(|_| ());
+        answered.len()
+    }
+
+    fn claimed_for(&self, endpoint: usize) -> usize {
+        self.in_flight.iter().filter(|grant| grant.endpoint == id(endpoint)).count()
+    }
+}
+
+#[test]
+fn an_unknown_endpoint_gets_its_cap_and_a_fast_one_claims_ahead() {
+    let mut model = Model::new(LIMITS);
+    model.queue("a", 1, 100_000, 1000);
+    model.claim_all();
+    assert_eq!(model.claimed_for(1), 64);
+    model.answer(Duration::from_millis(4), |_| true);
+    model.claim_all();
+    assert_eq!((model.scheduler.slots(), model.claimed_for(1)), (64, 64 * 11));
+}
+
+#[test]
+fn one_owners_hanging_endpoints_leave_room_for_another_owner() {
+    let mut model = Model::new(LIMITS);
+    for endpoint in 0..1000 {
+        model.queue("slow", endpoint, 100, 1000);
+        model.claim_all();
+    }
+    assert!(model.in_flight.len() >= 2000);
+    model.queue("healthy", 1000, 1000, 1000);
+    model.claim_all();
+    assert_eq!(model.answer(Duration::from_millis(100), |endpoint| endpoint == id(1000)), 1);
+    model.claim_all();
+    assert_eq!(model.claimed_for(1000), 64);
+}
+
+#[test]
+fn hanging_endpoints_leave_room_for_their_owners_other_endpoints() {
+    let mut model = Model::new(LIMITS);
+    for endpoint in 0..=100 {
+        model.queue("a", endpoint, 1000, 1000);
+        model.claim_all();
+    }
+    model.answer(Duration::from_millis(100), |endpoint| endpoint == id(100));
+    model.claim_all();
+    assert_eq!(model.claimed_for(100), 64);
+}
+
+#[test]
+fn large_hanging_payloads_leave_room_for_small_ones() {
+    let mut model = Model::new(LIMITS);
+    for endpoint in 0..50 {
+        model.queue(&endpoint.to_string(), endpoint, 10, 10 << 20);
+    }
+    model.claim_all();
+    assert!(model.in_flight.len() * (10 << 20) <= LIMITS.bytes);
+    model.queue("small", 50, 1, 1000);
+    model.claim_all();
+    assert_eq!(model.claimed_for(50), 1);
+}
+
+#[test]
+fn prompt_endpoints_fill_nearly_every_slot() {
+    let mut model = Model::new(LIMITS);
+    (0..500).for_each(|endpoint| model.queue("a", endpoint, 1000, 1000));
+    for _ in 0..10 {
+        model.answer(Duration::from_millis(200), |_| true);
+        model.claim_all();
+    }
+    assert!(model.in_flight.len() * 100 >= LIMITS.slots * 98);
+}
+
+#[test]
+fn owners_share_scarce_slots_equally_whatever_their_endpoints() {
+    let mut model = Model::new(Limits { slots: 1, ..LIMITS });
+    (0..20).for_each(|endpoint| model.queue("many", endpoint, 100, 0));
+    model.queue("one", 20, 100, 0);
+    let mut served = 0;
+    for _ in 0..40 {
+        model.claim_all();
+        served += model.claimed_for(20);
+        model.answer(Duration::from_millis(200), |_| true);
+    }
+    assert_eq!(served, 20);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded::config())]
+
+    #[test]
+    fn limits_hold_and_everything_drains(
+        (slots, slots_per_endpoint) in (1..40usize, 1..10usize),
+        steps in prop::collection::vec((0..12usize, 0..30usize, 0..3_000_000usize, 0..2000u64), 1..40),
+    ) {
+        let mut model = Model::new(Limits { slots, bytes: 1 << 20, slots_per_endpoint });
+        let mut waiting = 0;
+        for (endpoint, count, size, millis) in steps {
+            model.queue(&(endpoint % 3).to_string(), endpoint, count, size >> (endpoint * 2));
+            waiting += count;
+            model.claim_all();
+            let scheduler = &model.scheduler;
+            prop_assert!(scheduler.slots.used <= slots && scheduler.bytes.used <= 1 << 20);
+            prop_assert!(scheduler.lanes.values().all(|lane| lane.slots <= slots_per_endpoint));
+            waiting -= model.answer(Duration::from_millis(millis), |other| other == id(count % 12));
+        }
+        while !model.scheduler.is_idle() {
+            model.claim_all();
+            let answered = model.answer(Duration::ZERO, |_| true);
+            prop_assert!(answered > 0 || model.scheduler.is_idle() || model.scheduler.can_claim());
+            waiting -= answered;
+        }
+        let Scheduler { slots, bytes, claimed, owners, .. } = model.scheduler;
+        prop_assert_eq!((waiting, slots.used, bytes.used, claimed, owners.len()), (0, 0, 0, 0, 0));
+    }
+}

@@ -1,0 +1,152 @@
+//! One HTTP/1.1 connection to an address that was already checked.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::IpAddr;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::Request;
+use hyper::client::conn::http1;
+use hyper::header::RETRY_AFTER;
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::TlsConnector;
+
+use crate::attempt::Response;
+use crate::destination::Origin;
+use crate::text;
+
+/// Bounds what a receiver can make a connection hold, and so the size of a response's head.
+const MAX_BUFFER_BYTES: usize = 128 * 1024;
+const MAX_RESPONSE_HEADERS: usize = 512;
+
+/// hyper's half of a connection. It is polled by the request that uses it, not by a task of its
+/// own, so dropping a connection closes its socket at once and descriptors can be counted.
+struct Driver(Option<Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>>);
+
+impl Driver {
+    fn poll(&mut self, context: &mut Context<'_>) {
+        // An error here also reaches the request that it concerns.
+        if self.0.as_mut().is_some_and(|driver| driver.as_mut().poll(context).is_ready()) {
+            self.0 = None;
+        }
+    }
+
+    async fn run<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            self.poll(context);
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+}
+
+pub struct Connection {
+    pub peer: IpAddr,
+    requests: http1::SendRequest<Full<Bytes>>,
+    driver: Driver,
+}
+
+pub enum ExchangeError {
+    Http(hyper::Error),
+    Timeout,
+}
+
+impl Connection {
+    pub async fn open(
+        origin: &Origin,
+        addresses: &[IpAddr],
+        tls: Option<&TlsConnector>,
+        deadline: Instant,
+    ) -> io::Result<Self> {
+        let (peer, socket) = connect_any(addresses, origin.port, deadline).await?;
+        socket.set_nodelay(true)?;
+        let Some(tls) = tls else { return Self::over(peer, socket).await };
+        let name = ServerName::try_from(origin.host.clone()).map_err(io::Error::other)?;
+        Self::over(peer, tls.connect(name, socket).await?).await
+    }
+
+    async fn over(
+        peer: IpAddr,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> io::Result<Self> {
+        // The status line decides an outcome, so a sloppy header must not turn a 200 into a retry.
+        let (requests, driver) = http1::Builder::new()
+            .allow_spaces_after_header_name_in_responses(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .ignore_invalid_headers_in_responses(true)
+            .max_headers(MAX_RESPONSE_HEADERS)
+            .max_buf_size(MAX_BUFFER_BYTES)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(io::Error::other)?;
+        Ok(Self { peer, requests, driver: Driver(Some(Box::pin(driver))) })
+    }
+
+    pub fn is_reusable(&self) -> bool {
+        self.driver.0.is_some() && self.requests.is_ready()
+    }
+
+    /// Once the status has arrived there is a response, however the body ends.
+    pub async fn exchange(
+        &mut self,
+        request: Request<Full<Bytes>>,
+        deadline: Instant,
+        max_body_bytes: usize,
+    ) -> Result<Response, ExchangeError> {
+        let (mut head, mut body, mut complete) = (None, Vec::new(), false);
+        let talk = async {
+            let (parts, mut incoming) = self.requests.send_request(request).await?.into_parts();
+            head = Some(parts);
+            while let Some(frame) = incoming.frame().await {
+                let data = frame?.into_data().unwrap_or_default();
+                let room = max_body_bytes - body.len();
+                body.extend_from_slice(&data[..data.len().min(room)]);
+                if data.len() >= room && !hyper::body::Body::is_end_stream(&incoming) {
+                    return Ok(());
+                }
+            }
+            complete = true;
+            Ok(())
+        };
+        let ended = timeout_at(deadline, self.driver.run(talk)).await;
+        if complete {
+            // One more turn lets hyper say whether it can take another request.
+            self.driver.run(poll_fn(|_| Poll::Ready(()))).await;
+        } else {
+            self.driver.0 = None;
+        }
+        match (head, ended) {
+            (Some(head), _) => Ok(Response {
+                status: head.status.as_u16(),
+                retry_after: head.headers.get(RETRY_AFTER).map(|value| text::storable(value.as_bytes(), 64)),
+                body: text::storable(&body, max_body_bytes),
+            }),
+            (None, Ok(Err(error))) => Err(ExchangeError::Http(error)),
+            (None, _) => Err(ExchangeError::Timeout),
+        }
+    }
+}
+
+/// Tries the addresses in turn. Each gets half the time that is left, and the last gets all of it.
+async fn connect_any(addresses: &[IpAddr], port: u16, deadline: Instant) -> io::Result<(IpAddr, TcpStream)> {
+    let (&last, others) = addresses.split_last().ok_or(io::ErrorKind::AddrNotAvailable)?;
+    let mut first_error = None;
+    for &address in others {
+        let patience = deadline.saturating_duration_since(Instant::now()) / 2;
+        match tokio::time::timeout(patience, TcpStream::connect((address, port))).await {
+            Ok(Ok(socket)) => return Ok((address, socket)),
+            Ok(Err(error)) => first_error.get_or_insert(error),
+            Err(elapsed) => first_error.get_or_insert(elapsed.into()),
+        };
+    }
+    let socket = TcpStream::connect((last, port)).await;
+    Ok((last, socket.map_err(|error| first_error.unwrap_or(error))?))
+}

@@ -1,0 +1,3 @@
+//! Signing requests and checking their signatures.
+
+pub mod standard;

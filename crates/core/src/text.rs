@@ -1,0 +1,66 @@
+//! Text as people paste it, and as receivers send it.
+
+use crate::refusal::Refusal;
+
+/// The most characters in a name, an owner, an event name or a pattern.
+pub const MAX_NAME_CHARS: usize = 255;
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// Drops what comes along with a paste: spaces, line ends and a byte-order mark.
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == BYTE_ORDER_MARK)
+}
+
+/// The entries of a list that is separated by commas or spaces.
+pub fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty())
+}
+
+pub fn check_length(what: &str, text: &str, max_chars: usize) -> Result<(), Refusal> {
+    if text.len() > max_chars && text.chars().nth(max_chars).is_some() {
+        return Err(Refusal::over_limit(
+            format!("{what} is longer than {max_chars} characters"),
+            format!("Use a shorter {what}."),
+        ));
+    }
+    Ok(())
+}
+
+/// Turns any bytes into at most `max_bytes` of text that Postgres accepts.
+pub fn storable(bytes: &[u8], max_bytes: usize) -> String {
+    let mut text = String::from_utf8_lossy(bytes).into_owned();
+    if text.contains('\0') {
+        text.retain(|c| c != '\0');
+    }
+    text.truncate(text.floor_char_boundary(max_bytes));
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn invalid_utf8_is_replaced_and_nul_removed() {
+        assert_eq!(storable(b"\x1f\x8b\x00\xffok", 100), "\x1f\u{fffd}\u{fffd}ok");
+    }
+
+    #[test]
+    fn length_counts_characters_not_bytes() {
+        assert!(check_length("name", &"é".repeat(255), 255).is_ok());
+        assert!(check_length("name", &"é".repeat(256), 255).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn any_bytes_become_bounded_text(bytes: Vec<u8>, max_bytes in 0..64usize) {
+            let text = storable(&bytes, max_bytes);
+            prop_assert!(text.len() <= max_bytes && !text.contains('\0'));
+        }
+    }
+}

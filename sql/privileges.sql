@@ -1,0 +1,95 @@
+-- The role that called into angarium. Inside a SECURITY DEFINER function, current_user is not.
+CREATE FUNCTION angarium_internal.caller() RETURNS regrole
+STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'caller_wrapper';
+
+-- The right to execute this function is the right to allow_private_network.
+CREATE FUNCTION angarium_internal.require_private_network_right() RETURNS void
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT has_function_privilege(angarium_internal.caller(), 'angarium_internal.require_private_network_right()', 'EXECUTE') THEN
+        RAISE EXCEPTION 'permission denied to point an endpoint at the private network'
+            USING ERRCODE = 'insufficient_privilege',
+                  HINT = 'allow_private_network needs the admin level: see angarium.allow.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION angarium.allow(role text, level text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- The name as it is stored, or else as it would be written in a GRANT.
+    grantee regrole := coalesce((SELECT oid FROM pg_roles WHERE rolname = role),
+                                (SELECT oid FROM pg_roles WHERE rolname = lower(btrim(role)) OR quote_ident(rolname) = role));
+    levels text[] := CASE angarium_internal.parse_choice('level', level, 'dispatch', 'read', 'manage', 'admin')
+        WHEN 'dispatch' THEN '{dispatch}'
+        WHEN 'read' THEN '{read}'
+        WHEN 'manage' THEN '{dispatch, read, manage}'
+        WHEN 'admin' THEN '{dispatch, read, manage, admin}'
+    END;
+    privilege text;
+BEGIN
+    IF grantee IS NULL THEN
+        RAISE EXCEPTION 'role % does not exist', quote_nullable(role)
+            USING ERRCODE = 'undefined_object', HINT = 'Create it with CREATE ROLE first.';
+    END IF;
+    FOR privilege IN
+        SELECT format('EXECUTE ON ROUTINE %s', p.oid::regprocedure)
+        FROM (VALUES
+            ('dispatch', '{dispatch}'::name[]),
+            ('manage', '{create_endpoint}'),
+            ('admin', '{require_private_network_right}')
+        ) AS opened (needs, functions)
+        JOIN pg_proc p ON p.proname = ANY (opened.functions)
+        WHERE opened.needs = ANY (levels) AND p.oid IN (SELECT angarium_internal.members('pg_proc'))
+        UNION ALL
+        SELECT format('SELECT ON %s', c.oid::regclass)
+        FROM pg_class c
+        WHERE 'read' = ANY (levels) AND c.relnamespace = 'angarium'::regnamespace
+          AND c.oid IN (SELECT angarium_internal.members('pg_class'))
+    LOOP
+        EXECUTE format('GRANT %s TO %s', privilege, grantee);
+    END LOOP;
+END
+$$;
+SELECT angarium_internal.describe('allow', 'Grants a role one level of access: dispatch, read, manage or admin.');
+
+-- The extension's own objects in one catalog.
+CREATE FUNCTION angarium_internal.members(catalog regclass) RETURNS SETOF oid
+STABLE LANGUAGE sql
+BEGIN ATOMIC
+    SELECT d.objid FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
+    WHERE d.refclassid = 'pg_extension'::regclass AND e.extname = 'angarium' AND d.deptype = 'e' AND d.classid = catalog;
+END;
+
+-- Close everything, including what ALTER DEFAULT PRIVILEGES has opened.
+DO $$
+DECLARE
+    object text;
+    grantee text;
+BEGIN
+    FOR object, grantee IN
+        SELECT DISTINCT o.name, CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+        FROM (
+            SELECT format('ROUTINE %s', oid::regprocedure), proowner, coalesce(proacl, acldefault('f', proowner))
+            FROM pg_proc WHERE oid IN (SELECT angarium_internal.members('pg_proc'))
+            UNION ALL
+            SELECT format('TABLE %s', oid::regclass), relowner, relacl
+            FROM pg_class WHERE oid IN (SELECT angarium_internal.members('pg_class'))
+            UNION ALL
+            SELECT format('SCHEMA %I', nspname), nspowner, nspacl
+            FROM pg_namespace WHERE nspname IN ('angarium', 'angarium_internal')
+        ) AS o (name, owner, acl), aclexplode(o.acl) AS acl
+        WHERE acl.grantee <> o.owner
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s FROM %s', object, grantee);
+    END LOOP;
+
+    FOR object IN
+        SELECT oid::regprocedure FROM pg_proc
+        WHERE oid IN (SELECT angarium_internal.members('pg_proc')) AND proname IN ('sign', 'verify')
+    LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', object);
+    END LOOP;
+END
+$$;
+GRANT USAGE ON SCHEMA angarium TO PUBLIC;

@@ -1,0 +1,134 @@
+-- Every key carries the owner, so that the tables can be distributed by it. There are no foreign
+-- keys and no CHECKs: the first would lock an endpoint's row at each dispatch, and the functions
+-- that write these tables have checked every value.
+
+CREATE TABLE angarium_internal.endpoints (
+    id uuid NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    name text,
+    url text NOT NULL,
+    status text NOT NULL,
+    subscribed_events text[] COLLATE "C" NOT NULL,
+    allow_private_network boolean NOT NULL,
+    allowed_networks cidr[] NOT NULL,
+    envelope text NOT NULL,
+    retry_on text NOT NULL,
+    -- NULL follows the setting.
+    retry_schedule text,
+    max_concurrency integer,
+    sealed_secret bytea NOT NULL,
+    sealed_credentials bytea,
+    sealed_headers bytea,
+    consecutive_failures integer NOT NULL,
+    status_changed_at timestamptz,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (id, owner)
+);
+CREATE INDEX endpoints_by_owner ON angarium_internal.endpoints (owner);
+
+-- Endpoints that the worker has to read again. It deletes what it has seen.
+CREATE TABLE angarium_internal.endpoint_changes (
+    changed_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
+    endpoint_id uuid NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    PRIMARY KEY (changed_by, endpoint_id, owner)
+) WITH (vacuum_truncate = off);
+
+CREATE TABLE angarium_internal.events (
+    id uuid NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    owner text COLLATE "C" NOT NULL,
+    name text NOT NULL,
+    payload json NOT NULL,
+    PRIMARY KEY (id, owner)
+) WITH (vacuum_truncate = off);
+
+-- Deliveries that have not ended. Half of each page is left free, so that a claim is a HOT update.
+CREATE TABLE angarium_internal.queue (
+    id uuid NOT NULL,
+    endpoint_id uuid NOT NULL,
+    event_id uuid NOT NULL,
+    -- -infinity puts a forced or canceled delivery at the head of its endpoint's queue.
+    due_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    -- The last transaction that made the row claimable, by which the worker finds what is new.
+    queued_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
+    created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    updated_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    payload_bytes integer NOT NULL,
+    attempt_count integer NOT NULL DEFAULT 0,
+    -- Whether due_at was in the future when it was set.
+    scheduled boolean NOT NULL DEFAULT false,
+    forced boolean NOT NULL DEFAULT false,
+    -- Asked for by a user and carried out by the worker, which alone moves rows out of the queue.
+    canceled boolean NOT NULL DEFAULT false,
+    restart boolean NOT NULL DEFAULT false,
+    owner text COLLATE "C" NOT NULL,
+    event text NOT NULL,
+    last_attempt_at timestamptz,
+    -- The token of the worker process that is sending it.
+    claimed_by bigint,
+    claimed_at timestamptz,
+    PRIMARY KEY (id, owner)
+) WITH (
+    fillfactor = 45,
+    vacuum_truncate = off,
+    autovacuum_vacuum_threshold = 10000,
+    autovacuum_vacuum_scale_factor = 0.01,
+    autovacuum_vacuum_cost_delay = 1
+);
+CREATE INDEX queue_by_endpoint ON angarium_internal.queue (endpoint_id, due_at, id);
+CREATE INDEX queue_by_transaction ON angarium_internal.queue (queued_by);
+CREATE INDEX queue_by_event ON angarium_internal.queue (event_id);
+CREATE INDEX queue_scheduled ON angarium_internal.queue (due_at) WHERE scheduled;
+
+-- Deliveries that have ended.
+CREATE TABLE angarium_internal.finished (
+    id uuid NOT NULL,
+    endpoint_id uuid NOT NULL,
+    event_id uuid NOT NULL,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    last_attempt_at timestamptz,
+    attempt_count integer NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    event text NOT NULL,
+    state text NOT NULL,
+    PRIMARY KEY (id, owner)
+) WITH (vacuum_truncate = off);
+CREATE INDEX finished_by_endpoint ON angarium_internal.finished (endpoint_id, id);
+CREATE INDEX finished_by_event ON angarium_internal.finished (event_id);
+
+CREATE TABLE angarium_internal.attempts (
+    id uuid NOT NULL,
+    delivery_id uuid NOT NULL,
+    endpoint_id uuid NOT NULL,
+    created_at timestamptz NOT NULL,
+    duration double precision,
+    attempt integer,
+    response_code integer,
+    forced boolean NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    event text NOT NULL,
+    outcome text NOT NULL,
+    response_body text,
+    error text,
+    PRIMARY KEY (delivery_id, id, owner)
+) WITH (vacuum_truncate = off);
+CREATE INDEX attempts_by_endpoint ON angarium_internal.attempts (endpoint_id, created_at);
+
+-- lz4 is several times faster than the default, but a server can be built without it.
+DO $$
+BEGIN
+    ALTER TABLE angarium_internal.events ALTER payload SET COMPRESSION lz4;
+    ALTER TABLE angarium_internal.attempts ALTER response_body SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END
+$$;
+
+SELECT pg_extension_config_dump('angarium_internal.endpoints', '');
+SELECT pg_extension_config_dump('angarium_internal.events', '');
+SELECT pg_extension_config_dump('angarium_internal.queue', '');
+SELECT pg_extension_config_dump('angarium_internal.finished', '');
+SELECT pg_extension_config_dump('angarium_internal.attempts', '');

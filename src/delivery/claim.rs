@@ -1,0 +1,137 @@
+//! Claiming: look at the head of each offered lane, ask the scheduler, and mark what it admits.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use angarium_core::attempt::Failure;
+use angarium_core::envelope::Message;
+use angarium_core::refusal::Kind;
+use angarium_core::request::{Target, Webhook};
+use angarium_core::schedule::{Grant, Offer, Position};
+use uuid::Uuid;
+
+use super::flight::{Claimed, Flight, Ticket};
+use crate::endpoints::{Endpoint, Status};
+use crate::pg::datum::{JsonText, Tid, Time};
+use crate::pg::spi::{Row, Spi, statement};
+
+statement!(PEEK = "peek.sql");
+statement!(LEASE = "lease.sql");
+
+/// Large enough to spread a commit's cost, small enough to keep the I/O thread fed meanwhile.
+const BATCH: usize = 512;
+
+struct Admitted<'a> {
+    offer: &'a Offer,
+    row: Tid,
+    position: Position,
+    grant: Grant,
+}
+
+pub fn claim(spi: &Spi, flight: &mut Flight, now: Time) -> Vec<Claimed> {
+    let offers = flight.scheduler.plan(BATCH.saturating_sub(flight.unstarted()));
+    if offers.is_empty() {
+        return Vec::new();
+    }
+    flight.open_claim.turns = offers.iter().map(|offer| offer.endpoint).collect();
+    flight.directory.load(spi, &offers, &flight.settings);
+    let admitted = admit(spi, flight, &offers, now);
+    if admitted.is_empty() { Vec::new() } else { lease(spi, flight, admitted) }
+}
+
+/// How far into an endpoint's queue to claim. Forced and canceled deliveries are due at the
+/// earliest time, so a paused endpoint gives up just those.
+fn horizon(endpoint: &Endpoint, now: Time) -> Option<Time> {
+    match endpoint.status {
+        _ if endpoint.target.as_ref().is_err_and(|why| why.kind == Kind::Unavailable) => None,
+        Status::Enabled => Some(now),
+        Status::Paused => Some(Time::EARLIEST),
+        Status::Unverified | Status::Disabled | Status::Gone | Status::Deleted => Some(Time::LATEST),
+    }
+}
+
+fn admit<'a>(spi: &Spi, flight: &mut Flight, offers: &'a [Offer], now: Time) -> Vec<Admitted<'a>> {
+    let Flight { scheduler, directory, open_claim, .. } = flight;
+    let args = [
+        spi.array(offers.iter().map(|offer| offer.endpoint)),
+        spi.array(offers.iter().map(|offer| Time(offer.after.due_at))),
+        spi.array(offers.iter().map(|offer| offer.after.id)),
+        spi.array(offers.iter().map(|offer| horizon(directory.get(offer.endpoint), now))),
+        spi.array(offers.iter().map(|offer| offer.limit as i32)),
+    ];
+    let read = |mut row: Row<'_>| {
+        let (lane, row_id) = (row.get::<i64>(), row.get::<Tid>());
+        let position = Position { due_at: row.get::<Time>().0, id: row.get() };
+        (lane, row_id, position, row.get::<i32>() as usize)
+    };
+    let mut heads = spi.run(&PEEK, &args).map(read).peekable();
+
+    open_claim.turns.clear();
+    let mut admitted = Vec::new();
+    for (number, offer) in (1..).zip(offers) {
+        scheduler.set_concurrency(offer.endpoint, directory.get(offer.endpoint).concurrency);
+        let (mut found, mut refused) = (0, false);
+        while let Some((_, row, position, size)) = heads.next_if(|&(lane, ..)| lane == number) {
+            found += 1;
+            match if refused { None } else { scheduler.admit(offer.endpoint, position, size) } {
+                Some(grant) => admitted.push(Admitted { offer, row, position, grant }),
+                None => refused = true,
+            }
+        }
+        scheduler.end_turn(offer.endpoint, refused || found == offer.limit);
+    }
+    open_claim.grants = admitted.iter().map(|admitted| admitted.grant).collect();
+    admitted
+}
+
+fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Claimed> {
+    let args = [spi.array(admitted.iter().map(|admitted| admitted.row)), spi.arg(flight.token)];
+    let mut leased: HashMap<Uuid, Row<'_>> = spi.run(&LEASE, &args).map(|mut row| (row.get(), row)).collect();
+
+    let (mut claimed, mut missed) = (Vec::with_capacity(admitted.len()), Vec::new());
+    let started = Instant::now();
+    for admitted in admitted {
+        let Admitted { offer, position: Position { id, .. }, grant, .. } = admitted;
+        let Some(mut row) = leased.remove(&id) else {
+            missed.push(admitted);
+            continue;
+        };
+        let endpoint = flight.directory.get(offer.endpoint);
+        let ticket = Ticket {
+            delivery: id,
+            owner: Arc::clone(&offer.owner),
+            grant,
+            earlier_attempts: row.get::<i32>() as usize,
+            retry: Arc::clone(&endpoint.retry),
+            claimed: started,
+        };
+        claimed.push(Claimed { ticket, request: request(id, endpoint, row) });
+    }
+
+    flight.open_claim.grants = claimed.iter().map(|claimed| claimed.ticket.grant).collect();
+    for Admitted { offer, position, grant, .. } in missed {
+        flight.retry_later(offer, position);
+        flight.refund(grant);
+    }
+    claimed
+}
+
+fn request(id: Uuid, endpoint: &Endpoint, mut row: Row<'_>) -> Result<(Arc<Target>, Webhook), Failure> {
+    let cancel = |why: &str| Failure::Canceled(format!("canceled: {why}"));
+    let (canceled, forced): (bool, bool) = (row.get(), row.get());
+    match endpoint.status {
+        _ if canceled => return Err(cancel("on request")),
+        Status::Enabled => {}
+        status if status == Status::Deleted || !forced => {
+            return Err(cancel(&format!("the endpoint is {status}")));
+        }
+        _ => {}
+    }
+    let target = endpoint.target.as_ref().map_err(|why| Failure::Blocked(why.to_string()))?;
+    let event = row.get::<Option<&str>>().ok_or_else(|| cancel("its event was deleted"))?;
+    let (created_at, payload): (Time, JsonText<'_>) = (row.get(), row.get());
+    let body =
+        endpoint.envelope.wrap(&Message { id, event, created_at: created_at.into(), payload: &payload });
+    Ok((Arc::clone(target), Webhook { id, body: body.into() }))
+}

@@ -1,0 +1,103 @@
+//! Finding the endpoints that have new work, without scanning the work that is already known.
+//!
+//! Whatever makes a delivery claimable, or changes an endpoint, stamps the row with its
+//! transaction id. The rows that are new since a snapshot are then exactly those of the
+//! transactions which that snapshot saw as running or not yet begun, in whatever order they commit.
+
+use std::time::Duration;
+
+use angarium_core::schedule::Position;
+
+use super::RECHECK_INTERVAL;
+use super::flight::Flight;
+use crate::pg::datum::Time;
+use crate::pg::spi::{Spi, statement};
+
+statement!(CLOCK = "clock.sql");
+statement!(NEWS = "news.sql");
+statement!(CHANGED_ENDPOINTS = "changed_endpoints.sql");
+statement!(SWEEP = "sweep.sql");
+statement!(RECOVER = "recover.sql");
+
+/// Rows that arrive unstamped, or while the clock is set back, are found this late at worst.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(300);
+
+struct Seen {
+    snapshot: String,
+    at: Time,
+}
+
+pub struct Discovery {
+    seen: Option<Seen>,
+    next_sweep: Time,
+    next_due: Time,
+    /// Whether some claim of an earlier worker may still stand.
+    recovering: bool,
+    /// Whether the last round found no such claim left, which holds once that round has committed.
+    recovered: bool,
+}
+
+impl Discovery {
+    pub fn new() -> Self {
+        Self {
+            seen: None,
+            next_sweep: Time::EARLIEST,
+            next_due: Time::LATEST,
+            recovering: true,
+            recovered: false,
+        }
+    }
+
+    /// Forgets what was seen, for when a round was rolled back or the settings have changed.
+    pub fn start_over(&mut self) {
+        (self.next_sweep, self.recovered) = (Time::EARLIEST, false);
+    }
+
+    /// The time at which there is something to look for, even if no one commits.
+    pub fn next_work(&self) -> Time {
+        self.next_due.min(self.next_sweep)
+    }
+
+    /// Tells the scheduler what is new, and returns the time up to which deliveries are due.
+    pub fn run(&mut self, spi: &Spi, flight: &mut Flight) -> Time {
+        self.recovering &= !self.recovered;
+        if self.recovering {
+            // A row that someone has locked is skipped, and tried again in the next round.
+            self.recovered = spi.run(&RECOVER, &[spi.arg(flight.token)]).one().get();
+        }
+
+        let mut clock = spi.run(&CLOCK, &[]).one();
+        let now = Seen { snapshot: clock.get::<&str>().to_owned(), at: clock.get() };
+        self.next_due = clock.get::<Option<Time>>().unwrap_or(Time::LATEST);
+        if self.recovering && !self.recovered {
+            self.next_due = self.next_due.min(now.at + RECHECK_INTERVAL);
+        }
+
+        let clock_went_back = self.seen.as_ref().is_some_and(|seen| now.at < seen.at);
+        let sweep = flight.directory.take_new_keys() || clock_went_back || now.at >= self.next_sweep;
+        let seen = self.seen.as_ref().filter(|_| !sweep);
+        for mut row in spi.run(&CHANGED_ENDPOINTS, &[spi.arg(seen.map(|seen| seen.snapshot.as_str()))]) {
+            flight.endpoint_changed(row.get(), row.get());
+        }
+        let lanes = match seen {
+            Some(seen) => {
+                spi.run(&NEWS, &[spi.arg(seen.snapshot.as_str()), spi.arg(seen.at), spi.arg(now.at)])
+            }
+            None => {
+                flight.directory.forget_all();
+                self.next_sweep = now.at + SWEEP_INTERVAL;
+                spi.run(&SWEEP, &[spi.arg(now.at)])
+            }
+        };
+        for mut row in lanes {
+            let (endpoint, owner, first_due): (_, _, Time) = (row.get(), row.get(), row.get());
+            flight.scheduler.notice(
+                endpoint,
+                owner,
+                Position::before(first_due.0),
+                row.get::<i64>() as usize,
+            );
+        }
+        self.seen.insert(now).at
+    }
+}

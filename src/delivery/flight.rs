@@ -1,0 +1,242 @@
+//! The deliveries that are claimed and not yet recorded.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use angarium_core::attempt::{Attempt, Failure};
+use angarium_core::request::{Target, Webhook};
+use angarium_core::retry::RetryPolicy;
+use angarium_core::schedule::{Grant, Limits, Offer, Position, Scheduler};
+use angarium_core::send::{self, DESCRIPTORS_PER_REQUEST, Job, Report, Sender};
+use pgrx::PgLogLevel;
+use uuid::Uuid;
+
+use super::RECHECK_INTERVAL;
+use super::directory::Directory;
+use super::record::Recorded;
+use super::tally::Tallies;
+use crate::pg::datum::Time;
+use crate::pg::{error, process};
+use crate::settings::Settings;
+
+/// A delivery that was claimed ahead goes back to the queue if its endpoint turns this slow.
+const MAX_WAIT_FOR_SLOT: Duration = Duration::from_secs(1);
+
+/// What the worker has to remember about a claimed delivery.
+pub struct Ticket {
+    pub delivery: Uuid,
+    pub owner: Arc<str>,
+    pub grant: Grant,
+    pub earlier_attempts: usize,
+    pub retry: Arc<RetryPolicy>,
+    pub claimed: Instant,
+}
+
+pub struct Claimed {
+    pub ticket: Ticket,
+    /// What to send, or why the delivery ends without a request.
+    pub request: Result<(Arc<Target>, Webhook), Failure>,
+}
+
+pub struct Landed {
+    pub ticket: Ticket,
+    /// None if the delivery was taken back before it was sent.
+    pub attempt: Option<Attempt>,
+}
+
+/// What a claim has taken from the scheduler, which has to be given back if it is rolled back.
+#[derive(Default)]
+pub struct OpenClaim {
+    pub turns: Vec<Uuid>,
+    pub grants: Vec<Grant>,
+}
+
+pub struct Flight {
+    pub settings: Settings,
+    /// Marks this process's claims. No earlier worker had the same.
+    pub token: i64,
+    pub scheduler: Scheduler,
+    pub directory: Directory,
+    pub open_claim: OpenClaim,
+    /// Results that are not recorded yet, oldest first.
+    pub landed: Vec<Landed>,
+    /// How many of `landed` were tried and found locked.
+    held_up: usize,
+    /// Effects on endpoints whose rows were locked.
+    pub tallies: Tallies,
+    /// Places in the queue where a locked row was passed over.
+    skipped: Vec<(Offer, Position)>,
+    next_tidy: Instant,
+    sender: Sender<Ticket>,
+    descriptors: usize,
+}
+
+impl Flight {
+    pub fn start() -> Self {
+        let settings = Settings::load();
+        let started = process::reserve_descriptors().and_then(|descriptors| {
+            let spawn = || Sender::spawn(settings.client.clone(), descriptors);
+            Ok((process::with_signals_blocked(spawn)?, descriptors))
+        });
+        let (sender, descriptors) =
+            started.unwrap_or_else(|error| pgrx::error!("angarium could not start its I/O thread: {error}"));
+        let mut flight = Self {
+            settings,
+            token: Time::now().0,
+            scheduler: Scheduler::default(),
+            directory: Directory::default(),
+            open_claim: OpenClaim::default(),
+            landed: Vec::new(),
+            held_up: 0,
+            tallies: Tallies::default(),
+            skipped: Vec::new(),
+            next_tidy: Instant::now(),
+            sender,
+            descriptors,
+        };
+        flight.apply_settings();
+        flight
+    }
+
+    pub fn reload(&mut self) {
+        self.settings = Settings::load();
+        self.sender.configure(self.settings.client.clone());
+        self.apply_settings();
+        self.recall(|_| true);
+    }
+
+    fn apply_settings(&mut self) {
+        self.scheduler.set_limits(Limits {
+            slots: self.settings.max_concurrency.min(self.descriptors / DESCRIPTORS_PER_REQUEST).max(1),
+            bytes: self.settings.max_bytes_in_flight,
+            slots_per_endpoint: self.settings.endpoint_concurrency,
+        });
+        if let Some(Err(why)) = self.settings.client.ca_file.as_deref().map(send::read_ca_file) {
+            error::log(PgLogLevel::WARNING, why);
+        }
+    }
+
+    /// Hands a committed claim to the I/O thread.
+    pub fn send(&mut self, claimed: Vec<Claimed>) {
+        self.open_claim = OpenClaim::default();
+        let mut runners = Vec::new();
+        for Claimed { ticket, request } in claimed {
+            let Grant { endpoint, with_slot, .. } = ticket.grant;
+            match request {
+                Ok((target, webhook)) => {
+                    self.directory.outbox(endpoint).push(Job { ticket, target, webhook })
+                }
+                Err(failure) => self.land(ticket, Attempt::not_dialled(failure), Duration::ZERO),
+            }
+            runners.extend(with_slot.then_some(endpoint));
+        }
+        // Started last, so that no runner ends for want of a job that is about to be pushed.
+        for endpoint in runners {
+            self.use_or_free_slot(endpoint);
+        }
+    }
+
+    /// Takes in what the I/O thread has finished.
+    pub fn collect(&mut self) {
+        for report in self.sender.collect() {
+            match report {
+                Report::Attempted(ticket, attempt, took) => self.land(ticket, attempt, took),
+                Report::Stopped(endpoint) => self.use_or_free_slot(endpoint),
+            }
+        }
+        if Instant::now() >= self.next_tidy {
+            self.next_tidy = Instant::now() + RECHECK_INTERVAL;
+            self.recall(|ticket| ticket.claimed.elapsed() > MAX_WAIT_FOR_SLOT);
+            for (offer, position) in self.skipped.drain(..) {
+                self.scheduler.notice(offer.endpoint, &offer.owner, position, 1);
+            }
+        }
+        self.scheduler.close_idle_lanes(|endpoint| self.directory.close(endpoint));
+    }
+
+    fn land(&mut self, ticket: Ticket, attempt: Attempt, took: Duration) {
+        self.scheduler.observe(ticket.grant.endpoint, took);
+        self.landed.push(Landed { ticket, attempt: Some(attempt) });
+    }
+
+    fn use_or_free_slot(&mut self, endpoint: Uuid) {
+        match self.directory.outbox(endpoint) {
+            outbox if outbox.is_empty() => self.scheduler.free_slot(endpoint),
+            outbox => self.sender.start_runner(outbox),
+        }
+    }
+
+    fn recall(&mut self, condition: impl Fn(&Ticket) -> bool) {
+        let tickets = self.directory.outboxes().flat_map(|outbox| outbox.recall_if(&condition));
+        self.landed.extend(tickets.map(|ticket| Landed { ticket, attempt: None }));
+    }
+
+    /// Stops what was claimed under the endpoint's old state, and looks at its whole queue again.
+    pub fn endpoint_changed(&mut self, endpoint: Uuid, owner: &str) {
+        self.scheduler.notice(endpoint, owner, Position::START, 0);
+        self.directory.forget(endpoint);
+        let tickets = self.directory.outbox(endpoint).recall_if(|_| true);
+        self.landed.extend(tickets.into_iter().map(|ticket| Landed { ticket, attempt: None }));
+    }
+
+    /// Gives back a grant that was not used.
+    pub fn refund(&mut self, grant: Grant) {
+        if grant.with_slot {
+            self.scheduler.free_slot(grant.endpoint);
+        }
+        self.scheduler.release(grant);
+    }
+
+    /// Comes back to a row that a user's transaction has locked.
+    pub fn retry_later(&mut self, offer: &Offer, position: Position) {
+        self.skipped.push((offer.clone(), Position::before(position.due_at)));
+    }
+
+    pub fn abandon_claim(&mut self) {
+        let OpenClaim { turns, grants } = std::mem::take(&mut self.open_claim);
+        turns.into_iter().for_each(|endpoint| self.scheduler.end_turn(endpoint, true));
+        grants.into_iter().for_each(|grant| self.refund(grant));
+    }
+
+    /// Lets go of the results that a committed round has recorded.
+    pub fn settle(&mut self, recorded: Option<Recorded>) {
+        let Some(Recorded { done, tallies }) = recorded else { return };
+        self.tallies = tallies;
+        self.held_up = done.iter().filter(|&&done| !done).count();
+        let mut done = done.into_iter();
+        for landed in self.landed.extract_if(.., |_| done.next().unwrap_or(false)) {
+            self.scheduler.release(landed.ticket.grant);
+        }
+    }
+
+    /// Whether there are results that no round has tried to record.
+    pub fn has_news(&self) -> bool {
+        self.landed.len() > self.held_up
+    }
+
+    /// Whether something has to be looked at again, though no event will say when.
+    pub fn has_loose_ends(&self) -> bool {
+        let waits_for_slot = self.scheduler.claimed() > self.scheduler.slots();
+        waits_for_slot || !self.skipped.is_empty() || !self.tallies.is_empty() || self.directory.awaits_key()
+    }
+
+    /// Runners that the I/O thread has yet to start.
+    pub fn unstarted(&self) -> usize {
+        self.sender.unstarted()
+    }
+
+    pub fn doorbell(&self) -> RawFd {
+        self.sender.doorbell()
+    }
+
+    /// The worker's state, for `pg_stat_activity`.
+    pub fn describe(&self) -> String {
+        match self.scheduler.slots() {
+            0 if !self.settings.enabled => "paused: angarium.enabled is off".to_owned(),
+            0 if self.directory.awaits_key() => "waiting for the key file".to_owned(),
+            0 => "waiting for deliveries".to_owned(),
+            slots => format!("sending: {slots} requests in flight"),
+        }
+    }
+}

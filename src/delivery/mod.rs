@@ -1,0 +1,145 @@
+//! The delivery worker: claim a batch, send it on the I/O thread, record what came of it.
+
+mod claim;
+mod directory;
+mod discover;
+mod flight;
+mod pace;
+mod record;
+mod tally;
+
+use std::time::{Duration, Instant};
+
+use pgrx::prelude::*;
+
+use self::discover::Discovery;
+use self::flight::Flight;
+use self::pace::Pace;
+use crate::pg::datum::Time;
+use crate::pg::{guc, process, transaction};
+use crate::workers::Shift;
+
+/// Rows that arrive without a commit hook, as by logical replication, are found this late.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// How soon to look again at something that was locked, or waiting for a key.
+const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+#[pg_guard]
+pub extern "C-unwind" fn angarium_delivery_main(argument: pg_sys::Datum) {
+    let Some(shift) = Shift::begin(argument) else { return };
+    pin_plans();
+    let mut worker =
+        Worker { shift, flight: Flight::start(), discovery: Discovery::new(), pace: Pace::new() };
+    loop {
+        worker.round();
+        if let Some(return_at) = worker.wait_for_work() {
+            return worker.shift.end(return_at);
+        }
+    }
+}
+
+/// A plan is made once, perhaps for empty tables, and has to stay right at a million rows.
+/// This worker's statements are written as walks over indexes, and nothing else is allowed.
+fn pin_plans() {
+    let off = [
+        c"enable_seqscan",
+        c"enable_bitmapscan",
+        c"enable_hashjoin",
+        c"enable_mergejoin",
+        c"enable_material",
+        c"enable_memoize",
+        c"jit",
+    ];
+    let on = [c"enable_indexscan", c"enable_tidscan", c"enable_nestloop"];
+    off.iter().for_each(|setting| guc::pin(setting, c"off"));
+    on.iter().for_each(|setting| guc::pin(setting, c"on"));
+    guc::pin(c"plan_cache_mode", c"force_generic_plan");
+}
+
+struct Worker {
+    shift: Shift,
+    flight: Flight,
+    discovery: Discovery,
+    pace: Pace,
+}
+
+impl Worker {
+    /// In one transaction, record the last results, learn what is new, and claim. Then send.
+    fn round(&mut self) {
+        process::pause(self.pace.delay_next_round());
+        process::report_activity(true, "recording and claiming deliveries");
+        let may_claim = self.may_claim();
+        let Self { shift, flight, discovery, .. } = self;
+        flight.collect();
+
+        let committed = shift.transaction(|spi| {
+            let recorded = record::record(spi, flight);
+            let now = discovery.run(spi, flight);
+            let claimed = if may_claim { claim::claim(spi, flight, now) } else { Vec::new() };
+            // Flushing a claim also flushes the dispatch before it, so nothing is sent that a crash
+            // could undo. Results alone need no flush: losing one costs a duplicate.
+            if claimed.is_empty() {
+                transaction::commit_asynchronously();
+            }
+            (recorded, claimed)
+        });
+
+        let Some((recorded, claimed)) = committed else {
+            flight.abandon_claim();
+            return discovery.start_over();
+        };
+        if recorded.is_some() || !claimed.is_empty() {
+            shift.note_work();
+        }
+        flight.settle(recorded);
+        flight.send(claimed);
+        process::flush_statistics(false);
+    }
+
+    fn may_claim(&self) -> bool {
+        self.flight.settings.enabled && !self.shift.is_over()
+    }
+
+    /// Returns when another round is due, or else with the time at which to be started again.
+    fn wait_for_work(&mut self) -> Option<Time> {
+        process::report_activity(false, &self.flight.describe());
+        let since = Instant::now();
+        loop {
+            if process::reload_settings() {
+                self.flight.reload();
+                self.discovery.start_over();
+            }
+            self.flight.collect();
+            let mut next_work = self.discovery.next_work();
+            let mut timeout = POLL_INTERVAL.saturating_sub(since.elapsed()).min(next_work.since(Time::now()));
+            if self.flight.has_loose_ends() {
+                timeout = timeout.min(RECHECK_INTERVAL.saturating_sub(since.elapsed()));
+                next_work = next_work.min(Time::now() + POLL_INTERVAL);
+            }
+            let can_claim = self.may_claim() && self.flight.scheduler.can_claim();
+            if can_claim || timeout.is_zero() || self.flight.has_news() || self.shift.is_woken() {
+                return None;
+            }
+            if let Some(return_at) = self.time_to_leave(next_work) {
+                return Some(return_at);
+            }
+            // Statistics that the last round held back must not wait for the next busy spell.
+            if since.elapsed() >= RECHECK_INTERVAL {
+                process::flush_statistics(true);
+            }
+            process::wait(Some(self.flight.doorbell()), timeout.min(POLL_INTERVAL / 2));
+        }
+    }
+
+    fn time_to_leave(&self, next_work: Time) -> Option<Time> {
+        let Flight { scheduler, settings, .. } = &self.flight;
+        match scheduler.claimed() {
+            0 if settings.enabled && !scheduler.is_idle() => self.shift.is_over().then(Time::now),
+            0 => self.shift.may_rest(next_work).then_some(next_work),
+            _ => None,
+        }
+    }
+}

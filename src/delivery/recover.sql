@@ -1,0 +1,21 @@
+-- $1 this worker's token. Releases the claims of workers that have died, and says whether that
+-- was all of them. An interrupted attempt is logged but not counted.
+WITH orphan AS (
+    SELECT ctid FROM angarium_internal.queue WHERE claimed_by <> $1
+), unlocked AS (
+    SELECT ctid, * FROM angarium_internal.queue
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM orphan)) AND claimed_by <> $1
+    FOR UPDATE SKIP LOCKED
+), logged AS (
+    INSERT INTO angarium_internal.attempts (id, delivery_id, endpoint_id, owner, event, attempt, forced, outcome, error, created_at)
+    SELECT angarium_internal.new_id(), id, endpoint_id, owner, event, attempt_count + 1, forced, 'interrupted',
+           'interrupted: the worker stopped before it recorded a result', claimed_at
+    FROM unlocked
+), released AS (
+    UPDATE angarium_internal.queue
+    SET claimed_by = NULL, claimed_at = NULL, queued_by = DEFAULT, updated_at = DEFAULT,
+        attempt_count = CASE WHEN restart THEN 0 ELSE attempt_count END, restart = false
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM unlocked))
+    RETURNING 1
+)
+SELECT (SELECT count(*) FROM released) = (SELECT count(*) FROM orphan)

@@ -1,0 +1,6 @@
+//! Endpoints: checking what users declare, and turning a row into something to send to.
+
+mod checks;
+mod load;
+
+pub use self::load::{Endpoint, Status, load};

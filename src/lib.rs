@@ -1,0 +1,32 @@
+//! Webhooks inside PostgreSQL. `docs/architecture.md` is the map.
+//!
+//! The SQL declarations of the functions in this crate are written by hand, in `sql/`.
+
+mod delivery;
+mod dispatch;
+mod endpoints;
+mod keys;
+mod owner;
+mod pg;
+mod roles;
+mod settings;
+mod signatures;
+mod workers;
+
+use pgrx::prelude::*;
+
+pgrx::pg_module_magic!(name, version);
+
+/// Runs in the postmaster, before any fork: it must start no thread and seed no generator.
+#[pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    if !pg::process::is_preloading() {
+        pg::error::raise(
+            PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "angarium is not in shared_preload_libraries",
+            "Add angarium to shared_preload_libraries in postgresql.conf, and restart the server.",
+        );
+    }
+    settings::define();
+    workers::install();
+}

@@ -1,0 +1,119 @@
+//! What the launcher and the workers need from the system catalogs.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Oid};
+
+/// `datconnlimit` of a database whose DROP was interrupted.
+const HALF_DROPPED: i32 = -2;
+
+pub fn current_database() -> Oid {
+    // SAFETY: a plain read on the main thread.
+    unsafe { pg_sys::MyDatabaseId }
+}
+
+/// The databases that accept connections, with their names. Needs a transaction.
+pub fn open_databases() -> HashMap<Oid, String> {
+    let mut databases = HashMap::new();
+    // SAFETY: an ordinary catalog scan; only the fixed-size part of each row is read.
+    unsafe {
+        let table = pg_sys::table_open(pg_sys::DatabaseRelationId, pg_sys::AccessShareLock as _);
+        let scan = pg_sys::table_beginscan_catalog(table, 0, null_mut());
+        while let Some(tuple) =
+            pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_mut()
+        {
+            let row = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_database>(tuple);
+            if (*row).datallowconn && (*row).datconnlimit != HALF_DROPPED {
+                let name = CStr::from_ptr((*row).datname.data.as_ptr());
+                databases.insert((*row).oid, name.to_string_lossy().into_owned());
+            }
+        }
+        pg_sys::heap_endscan(scan);
+        pg_sys::table_close(table, pg_sys::AccessShareLock as _);
+    }
+    databases
+}
+
+/// Whether a command that needs the database to itself is under way. Needs a transaction.
+pub fn is_locked(database: Oid) -> bool {
+    let tag = pg_sys::LOCKTAG {
+        locktag_field2: pg_sys::DatabaseRelationId.to_u32(),
+        locktag_field3: database.to_u32(),
+        locktag_type: pg_sys::LockTagType::LOCKTAG_OBJECT as u8,
+        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+        ..Default::default()
+    };
+    // SAFETY: the lock that a new connection takes, asked for without waiting.
+    let result = unsafe { pg_sys::LockAcquire(&tag, pg_sys::RowExclusiveLock as _, false, true) };
+    result == pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+}
+
+pub fn find_extension() -> Option<Oid> {
+    // SAFETY: a catalog look-up inside a transaction.
+    Some(unsafe { pg_sys::get_extension_oid(c"angarium".as_ptr(), true) }).filter(|&oid| oid != Oid::INVALID)
+}
+
+/// Finds the extension and keeps it from being dropped until the transaction ends,
+/// so that no one can put tables of their own under its names in the meantime.
+pub fn lock_extension() -> Option<Oid> {
+    // SAFETY: a lock inside a transaction.
+    unsafe {
+        pg_sys::LockDatabaseObject(
+            pg_sys::ExtensionRelationId,
+            find_extension()?,
+            0,
+            pg_sys::AccessShareLock as _,
+        )
+    };
+    find_extension()
+}
+
+/// Whether the current user owns the database, or is a superuser.
+pub(super) fn owns_database(database: Oid) -> bool {
+    // SAFETY: a catalog look-up inside a transaction.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        return pg_sys::pg_database_ownercheck(database, pg_sys::GetUserId());
+        #[cfg(not(feature = "pg15"))]
+        return pg_sys::object_ownercheck(pg_sys::DatabaseRelationId, database, pg_sys::GetUserId());
+    }
+}
+
+/// Whether the current user may pass the database as a TEMPLATE.
+pub(super) fn may_copy_database(database: Oid) -> bool {
+    // SAFETY: each cached row is read while it is pinned.
+    unsafe {
+        let is_template = read_cached(
+            pg_sys::SysCacheIdentifier::DATABASEOID,
+            database,
+            |row: *mut pg_sys::FormData_pg_database| (*row).datistemplate,
+        );
+        let may_create = read_cached(
+            pg_sys::SysCacheIdentifier::AUTHOID,
+            pg_sys::GetUserId(),
+            |row: *mut pg_sys::FormData_pg_authid| (*row).rolcreatedb || (*row).rolsuper,
+        );
+        may_create && (is_template || owns_database(database))
+    }
+}
+
+/// # Safety
+/// `Row` is the struct of the catalog that `cache` indexes by OID.
+unsafe fn read_cached<Row>(
+    cache: pg_sys::SysCacheIdentifier::Type,
+    key: Oid,
+    read: impl Fn(*mut Row) -> bool,
+) -> bool {
+    // SAFETY: as promised by the caller.
+    unsafe {
+        let tuple = pg_sys::SearchSysCache1(cache as _, key.into());
+        if tuple.is_null() {
+            return false;
+        }
+        let value = read(pg_sys::heap_tuple_get_struct(tuple));
+        pg_sys::ReleaseSysCache(tuple);
+        value
+    }
+}

@@ -1,0 +1,16 @@
+//! Safe wrappers for the parts of Postgres that pgrx leaves raw. All `unsafe` code is here.
+
+#![allow(unsafe_code)]
+
+pub mod catalog;
+pub mod datum;
+pub mod error;
+pub mod guc;
+pub mod hooks;
+pub mod memory;
+pub mod process;
+pub mod role;
+pub mod shared;
+pub mod spi;
+pub mod transaction;
+pub mod value;

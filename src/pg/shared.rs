@@ -1,0 +1,46 @@
+//! The shared memory in which backends, the launcher and the workers find each other.
+//!
+//! It holds only atomics. No lock is taken, so using it at commit can neither wait nor fail.
+
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use pgrx::prelude::*;
+use pgrx::{PGRXSharedMemory, PgAtomic, pg_shmem_init};
+
+use crate::workers::Roster;
+
+// SAFETY: a roster is atomics only, and its pointers are latches, which are in shared memory too.
+unsafe impl PGRXSharedMemory for Roster {}
+
+// SAFETY: no other structure has this name.
+static ROSTER: PgAtomic<Roster> = unsafe { PgAtomic::new(c"angarium roster") };
+
+// The macro tests for Postgres versions that this crate has no feature for.
+#[allow(unexpected_cfgs, clippy::undocumented_unsafe_blocks)]
+pub fn request() {
+    pg_shmem_init!(ROSTER);
+}
+
+pub fn roster() -> &'static Roster {
+    ROSTER.get()
+}
+
+/// A way for any process to wake one other.
+#[derive(Default)]
+pub struct Bell(AtomicPtr<pg_sys::Latch>);
+
+impl Bell {
+    /// From now on, ringing wakes this process.
+    pub fn listen(&self) {
+        // SAFETY: a background worker's latch is in its PGPROC, in shared memory.
+        self.0.store(unsafe { pg_sys::MyLatch }, Ordering::SeqCst);
+    }
+
+    pub fn ring(&self) {
+        let latch = self.0.load(Ordering::SeqCst);
+        if !latch.is_null() {
+            // SAFETY: a PGPROC is never freed. If it has changed hands, its new owner wakes in vain.
+            unsafe { pg_sys::SetLatch(latch) }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Prepared statements with typed parameters and results.
+//!
+//! pgrx's SPI layer takes a transaction id for any statement that may write, and looks up each
+//! value's type in the catalog. The paths that use this module can afford neither.
+
+use std::ffi::{CString, c_char};
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use super::datum::{Column, Param};
+
+/// Declares a statement from the `.sql` file of that name beside the calling module.
+macro_rules! statement {
+    ($name:ident = $file:literal) => {
+        static $name: $crate::pg::spi::Statement = $crate::pg::spi::Statement::new(include_str!($file));
+    };
+}
+pub(crate) use statement;
+
+/// Planned on first use, for the parameter types of that use. Postgres replans it after DDL.
+pub struct Statement {
+    sql: &'static str,
+    plan: AtomicPtr<pg_sys::_SPI_plan>,
+}
+
+impl Statement {
+    pub const fn new(sql: &'static str) -> Self {
+        Self { sql, plan: AtomicPtr::new(null_mut()) }
+    }
+}
+
+/// An open SPI connection. Parameters and results live until it ends.
+pub struct Spi {
+    /// Null for a new snapshot at each statement.
+    snapshot: pg_sys::Snapshot,
+}
+
+pub fn connect<R>(work: impl FnOnce(&Spi) -> R) -> R {
+    connect_with(null_mut(), work)
+}
+
+/// Every statement sees the others' writes, but of other transactions only what the current
+/// snapshot shows.
+pub fn connect_at_snapshot<R>(work: impl FnOnce(&Spi) -> R) -> R {
+    // SAFETY: `transaction::run` and every SQL function have a snapshot, which outlives `work`.
+    connect_with(unsafe { pg_sys::GetActiveSnapshot() }, work)
+}
+
+/// After an error the connection is left to the transaction's abort, as Postgres expects.
+fn connect_with<R>(snapshot: pg_sys::Snapshot, work: impl FnOnce(&Spi) -> R) -> R {
+    // SAFETY: both calls raise on misuse.
+    unsafe { pg_sys::SPI_connect() };
+    let result = work(&Spi { snapshot });
+    // SAFETY: `result` cannot borrow from the connection.
+    unsafe { pg_sys::SPI_finish() };
+    result
+}
+
+pub struct Arg<'spi> {
+    type_oid: Oid,
+    datum: Option<Datum>,
+    spi: PhantomData<&'spi Spi>,
+}
+
+impl Spi {
+    pub fn arg<T: Param>(&self, value: T) -> Arg<'_> {
+        Arg { type_oid: T::TYPE, datum: value.datum(), spi: PhantomData }
+    }
+
+    pub fn array<T: Param>(&self, values: impl IntoIterator<Item = T>) -> Arg<'_> {
+        let element = |value: T| value.datum().map_or((Datum::null(), true), |datum| (datum, false));
+        let (mut datums, mut nulls): (Vec<Datum>, Vec<bool>) = values.into_iter().map(element).unzip();
+        let (mut length, mut by_value, mut alignment) = (0, false, 0);
+        // SAFETY: every datum is of type T::TYPE, and the two vectors are equally long.
+        unsafe {
+            pg_sys::get_typlenbyvalalign(T::TYPE, &mut length, &mut by_value, &mut alignment);
+            let array = pg_sys::construct_md_array(
+                datums.as_mut_ptr(),
+                nulls.as_mut_ptr(),
+                1,
+                &mut (datums.len() as i32),
+                &mut 1,
+                T::TYPE,
+                length.into(),
+                by_value,
+                alignment,
+            );
+            Arg { type_oid: pg_sys::get_array_type(T::TYPE), datum: Some(array.into()), spi: PhantomData }
+        }
+    }
+
+    pub fn run(&self, statement: &Statement, args: &[Arg<'_>]) -> Rows<'_> {
+        let plan = self.plan(statement, args);
+        let mut datums: Vec<Datum> = args.iter().map(|arg| arg.datum.unwrap_or(Datum::null())).collect();
+        let nulls: Vec<c_char> =
+            args.iter().map(|arg| if arg.datum.is_some() { b' ' } else { b'n' } as _).collect();
+        // SAFETY: `plan` checked that the arguments have the types that it was prepared for.
+        unsafe {
+            let (datums, nulls) = (datums.as_mut_ptr(), nulls.as_ptr());
+            let status =
+                pg_sys::SPI_execute_snapshot(plan, datums, nulls, self.snapshot, null_mut(), false, true, 0);
+            assert!(status >= 0, "SPI_execute_snapshot failed with {status}");
+            Rows::new(pg_sys::SPI_tuptable)
+        }
+    }
+
+    fn plan(&self, statement: &Statement, args: &[Arg<'_>]) -> pg_sys::SPIPlanPtr {
+        let mut plan = statement.plan.load(Ordering::Relaxed);
+        let mut types: Vec<Oid> = args.iter().map(|arg| arg.type_oid).collect();
+        // SAFETY: SPI is connected, and a kept plan lives as long as the process.
+        unsafe {
+            if plan.is_null() {
+                let sql = CString::new(statement.sql).expect("a statement holds no NUL");
+                let generic = pg_sys::CURSOR_OPT_GENERIC_PLAN as i32;
+                plan =
+                    pg_sys::SPI_prepare_cursor(sql.as_ptr(), types.len() as i32, types.as_mut_ptr(), generic);
+                assert!(!plan.is_null() && pg_sys::SPI_keepplan(plan) == 0, "could not prepare a statement");
+                statement.plan.store(plan, Ordering::Relaxed);
+            }
+            let planned =
+                (0..pg_sys::SPI_getargcount(plan)).map(|index| pg_sys::SPI_getargtypeid(plan, index));
+            assert!(planned.eq(types), "a statement is used with two sets of parameter types");
+        }
+        plan
+    }
+}
+
+pub struct Rows<'spi> {
+    tuples: std::slice::Iter<'spi, pg_sys::HeapTuple>,
+    description: pg_sys::TupleDesc,
+    types: std::rc::Rc<[Oid]>,
+}
+
+impl Rows<'_> {
+    /// # Safety
+    /// `table` is null or a result of the current SPI connection.
+    unsafe fn new(table: *mut pg_sys::SPITupleTable) -> Self {
+        // SAFETY: as promised by the caller.
+        unsafe {
+            let Some(table) = table.as_ref() else {
+                return Self { tuples: [].iter(), description: null_mut(), types: [].into() };
+            };
+            let columns = 1..=(*table.tupdesc).natts;
+            Self {
+                tuples: std::slice::from_raw_parts(table.vals, table.numvals as usize).iter(),
+                description: table.tupdesc,
+                types: columns.map(|column| pg_sys::SPI_gettypeid(table.tupdesc, column)).collect(),
+            }
+        }
+    }
+}
+
+impl<'spi> Rows<'spi> {
+    /// The row of a statement that always returns one.
+    pub fn one(mut self) -> Row<'spi> {
+        self.next().expect("the statement returns a row")
+    }
+}
+
+impl<'spi> Iterator for Rows<'spi> {
+    type Item = Row<'spi>;
+
+    fn next(&mut self) -> Option<Row<'spi>> {
+        let tuple = *self.tuples.next()?;
+        let (mut datums, mut nulls) = ([Datum::null(); MAX_COLUMNS], [true; MAX_COLUMNS]);
+        assert!(self.types.len() <= MAX_COLUMNS);
+        // SAFETY: the tuple has this description, and the arrays have room for its columns.
+        unsafe {
+            pg_sys::heap_deform_tuple(tuple, self.description, datums.as_mut_ptr(), nulls.as_mut_ptr())
+        };
+        Some(Row { datums, nulls, types: self.types.clone(), next: 0, spi: PhantomData })
+    }
+}
+
+const MAX_COLUMNS: usize = 24;
+
+/// Its columns are read from left to right.
+pub struct Row<'spi> {
+    datums: [Datum; MAX_COLUMNS],
+    nulls: [bool; MAX_COLUMNS],
+    types: std::rc::Rc<[Oid]>,
+    next: usize,
+    spi: PhantomData<&'spi Spi>,
+}
+
+impl<'spi> Row<'spi> {
+    pub fn get<T: Column<'spi>>(&mut self) -> T {
+        let column = self.next;
+        self.next += 1;
+        assert!(T::TYPES.contains(&self.types[column]), "column {} has an unexpected type", self.next);
+        if self.nulls[column] {
+            return T::null();
+        }
+        // SAFETY: the type was just checked, and the tuple lives as long as the connection.
+        unsafe { T::read(self.datums[column]) }
+    }
+}

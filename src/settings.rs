@@ -1,0 +1,217 @@
+//! The `angarium.*` settings. All change on reload, and none through `SET`.
+
+use std::ffi::CStr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use angarium_core::destination::UrlRules;
+use angarium_core::refusal::Refusal;
+use angarium_core::retry::{RetryOn, RetryPolicy, Schedule};
+use angarium_core::send::{self, ClientOptions, Nameservers};
+use angarium_core::{headers, text};
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+
+use crate::pg::error::OrRaise;
+use crate::pg::guc::{self, Check, Text};
+
+const DEFAULT_USER_AGENT: &CStr =
+    match CStr::from_bytes_with_nul(concat!("Angarium/", env!("CARGO_PKG_VERSION"), "\0").as_bytes()) {
+        Ok(user_agent) => user_agent,
+        Err(_) => unreachable!(),
+    };
+
+const MEGABYTE: i32 = 1 << 20;
+
+/// A whole response is never larger, so that a batch of them always fits in memory.
+const MAX_RESPONSE_BYTES: i32 = 16 * MEGABYTE;
+
+type Flag = GucSetting<bool>;
+type Number = GucSetting<i32>;
+
+static ENABLED: Flag = Flag::new(true);
+static HTTP_TIMEOUT: Number = Number::new(10_000);
+static OPEN_TIMEOUT: Number = Number::new(5_000);
+static USER_AGENT: Text = Text::new(Some(DEFAULT_USER_AGENT));
+static RETRY_SCHEDULE: Text = Text::new(Some(c"5s,5min,30min,2h,5h,10h,14h,20h,24h,36h,48h,72h"));
+static RETRY_JITTER: GucSetting<f64> = GucSetting::<f64>::new(0.15);
+static RESPECT_RETRY_AFTER: Flag = Flag::new(true);
+static MAX_RETRY_AFTER: Number = Number::new(3600);
+static AUTO_DISABLE_ENDPOINT_AFTER: Number = Number::new(-1);
+static BLOCK_PRIVATE_IPS: Flag = Flag::new(true);
+static ALLOW_HTTP: Flag = Flag::new(false);
+static NAMESERVERS: Text = Text::new(Some(c""));
+static CA_FILE: Text = Text::new(Some(c""));
+static KEY_FILE: Text = Text::new(Some(c"angarium.key"));
+static MAX_CONCURRENCY: Number = Number::new(2560);
+static ENDPOINT_CONCURRENCY: Number = Number::new(64);
+static MAX_BYTES_IN_FLIGHT: Number = Number::new(128 * MEGABYTE);
+static MAX_PAYLOAD_BYTES: Number = Number::new(10 * MEGABYTE);
+static MAX_RESPONSE_BODY_BYTES: Number = Number::new(65_536);
+static MAX_ENDPOINTS_PER_OWNER: Number = Number::new(1000);
+
+#[rustfmt::skip]
+pub fn define() {
+    use GucFlags as F;
+    let (plain, max) = (F::empty, i32::MAX);
+    let flag = |name, setting, help| GucRegistry::define_bool_guc(name, help, c"", setting, GucContext::Sighup, plain());
+    let number = |name, setting, min, max, unit, help| GucRegistry::define_int_guc(name, help, c"", setting, min, max, GucContext::Sighup, unit);
+
+    flag(c"angarium.enabled", &ENABLED,
+        c"Sends queued deliveries. When off, dispatch still queues them.");
+    number(c"angarium.http_timeout", &HTTP_TIMEOUT, 1, max, F::UNIT_MS,
+        c"Time allowed for a request and its whole response.");
+    number(c"angarium.open_timeout", &OPEN_TIMEOUT, 1, max, F::UNIT_MS,
+        c"Time allowed for the DNS look-up, the connection and the TLS handshake.");
+    guc::define_text::<UserAgent>(c"angarium.user_agent",
+        c"User-Agent header of each delivery.", &USER_AGENT, plain());
+
+    guc::define_text::<Schedule>(c"angarium.retry_schedule",
+        c"Waits between the attempts of a delivery.", &RETRY_SCHEDULE, plain());
+    GucRegistry::define_float_guc(c"angarium.retry_jitter",
+        c"Largest share that is added at random to each wait.", c"", &RETRY_JITTER, 0.0, 1.0, GucContext::Sighup, plain());
+    flag(c"angarium.respect_retry_after", &RESPECT_RETRY_AFTER,
+        c"Lets a receiver's Retry-After header delay the next attempt.");
+    number(c"angarium.max_retry_after", &MAX_RETRY_AFTER, -1, max, F::UNIT_S,
+        c"Longest Retry-After that is honoured; -1 for no cap.");
+    number(c"angarium.auto_disable_endpoint_after", &AUTO_DISABLE_ENDPOINT_AFTER, -1, max, plain(),
+        c"Failed deliveries in a row that disable an endpoint; -1 for never.");
+
+    flag(c"angarium.block_private_ips", &BLOCK_PRIVATE_IPS,
+        c"Refuses addresses that are not globally routable, unless an endpoint allows them.");
+    flag(c"angarium.allow_http", &ALLOW_HTTP,
+        c"Accepts http URLs to public addresses.");
+    guc::define_text::<Nameservers>(c"angarium.nameservers",
+        c"DNS servers to ask; empty for those of /etc/resolv.conf.", &NAMESERVERS, plain());
+    guc::define_text::<CaFile>(c"angarium.ca_file",
+        c"PEM file of certificate authorities to trust beside the system's.", &CA_FILE, F::SUPERUSER_ONLY);
+    guc::define_text::<KeyFile>(c"angarium.key_file",
+        c"File of the keys that secrets are sealed with.", &KEY_FILE, F::SUPERUSER_ONLY);
+
+    number(c"angarium.max_concurrency", &MAX_CONCURRENCY, 1, 100_000, plain(),
+        c"Requests that a worker has in flight at most.");
+    number(c"angarium.endpoint_concurrency", &ENDPOINT_CONCURRENCY, 1, 100_000, plain(),
+        c"Requests in flight to one endpoint at most, unless it sets its own cap.");
+    number(c"angarium.max_bytes_in_flight", &MAX_BYTES_IN_FLIGHT, MEGABYTE, max, F::UNIT_BYTE,
+        c"Memory that a worker spends on the payloads it has claimed.");
+    number(c"angarium.max_payload_bytes", &MAX_PAYLOAD_BYTES, 1, 256 * MEGABYTE, F::UNIT_BYTE,
+        c"Largest payload that dispatch accepts.");
+    number(c"angarium.max_response_body_bytes", &MAX_RESPONSE_BODY_BYTES, -1, MAX_RESPONSE_BYTES, F::UNIT_BYTE,
+        c"How much of a response's body is read and logged; -1 for the most, 16MB.");
+    number(c"angarium.max_endpoints_per_owner", &MAX_ENDPOINTS_PER_OWNER, 1, max, plain(),
+        c"Endpoints that one owner can have.");
+
+    guc::reserve_prefix(c"angarium");
+}
+
+struct UserAgent;
+struct CaFile;
+struct KeyFile;
+
+impl Check for UserAgent {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        headers::parse_value("user-agent", value).map(drop)
+    }
+}
+
+impl Check for Schedule {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        value.parse::<Self>().map(drop)
+    }
+}
+
+impl Check for Nameservers {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        value.parse::<Self>().map(drop)
+    }
+}
+
+impl Check for CaFile {
+    /// A file that goes missing later must not keep the server from starting.
+    fn check(value: &str, on_request: bool) -> Result<(), Refusal> {
+        match text::trim(value) {
+            path if on_request && !path.is_empty() => send::read_ca_file(Path::new(path)).map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Check for KeyFile {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        match text::trim(value) {
+            "" => {
+                Err(Refusal::invalid("key file is blank", "Give a path, absolute or in the data directory."))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn string(setting: &Text) -> String {
+    text::trim(&setting.get().unwrap_or_default().to_string_lossy()).to_owned()
+}
+
+/// None for -1.
+fn count(setting: &Number) -> Option<usize> {
+    setting.get().try_into().ok()
+}
+
+fn positive(setting: &Number) -> usize {
+    setting.get().unsigned_abs() as usize
+}
+
+/// A relative path is in the data directory, which is every server process's working directory.
+pub fn key_file() -> PathBuf {
+    string(&KEY_FILE).into()
+}
+
+pub fn max_payload_bytes() -> usize {
+    positive(&MAX_PAYLOAD_BYTES)
+}
+
+/// A copy of the settings that deliveries go by.
+pub struct Settings {
+    pub enabled: bool,
+    pub http_timeout: Duration,
+    pub open_timeout: Duration,
+    pub user_agent: String,
+    pub retry: RetryPolicy,
+    pub auto_disable_after: Option<i32>,
+    pub url_rules: UrlRules,
+    pub client: ClientOptions,
+    pub max_concurrency: usize,
+    pub endpoint_concurrency: usize,
+    pub max_bytes_in_flight: usize,
+}
+
+impl Settings {
+    pub fn load() -> Self {
+        let max_retry_after = match count(&MAX_RETRY_AFTER) {
+            _ if !RESPECT_RETRY_AFTER.get() => Duration::ZERO,
+            Some(seconds) => Duration::from_secs(seconds as u64),
+            None => Duration::MAX,
+        };
+        Self {
+            enabled: ENABLED.get(),
+            http_timeout: Duration::from_millis(positive(&HTTP_TIMEOUT) as u64),
+            open_timeout: Duration::from_millis(positive(&OPEN_TIMEOUT) as u64),
+            user_agent: string(&USER_AGENT),
+            retry: RetryPolicy {
+                schedule: string(&RETRY_SCHEDULE).parse().or_raise(),
+                retry_on: RetryOn::All,
+                jitter: RETRY_JITTER.get(),
+                max_retry_after,
+            },
+            auto_disable_after: Some(AUTO_DISABLE_ENDPOINT_AFTER.get()).filter(|&failures| failures > 0),
+            url_rules: UrlRules { block_private_ips: BLOCK_PRIVATE_IPS.get(), allow_http: ALLOW_HTTP.get() },
+            client: ClientOptions {
+                nameservers: string(&NAMESERVERS).parse().or_raise(),
+                ca_file: Some(string(&CA_FILE)).filter(|path| !path.is_empty()).map(PathBuf::from),
+                max_response_body_bytes: count(&MAX_RESPONSE_BODY_BYTES)
+                    .unwrap_or(MAX_RESPONSE_BYTES as usize),
+            },
+            max_concurrency: positive(&MAX_CONCURRENCY),
+            endpoint_concurrency: positive(&ENDPOINT_CONCURRENCY),
+            max_bytes_in_flight: positive(&MAX_BYTES_IN_FLIGHT),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+import itertools
+import re
+from contextlib import ExitStack
+
+import pytest
+
+from .harness.cluster import Cluster, scratch, stage
+from .harness.database import Database
+from .harness.nameserver import Nameserver
+from .harness.receiver import Receiver
+
+NUMBERS = itertools.count()
+
+# Whatever a test does, the server's log must never show one of these.
+TROUBLE = re.compile(r".*(PANIC|terminated by signal (6|11)|panicked at|TRAP:|leak:|was not closed).*")
+
+
+@pytest.fixture(scope="session")
+def installation():
+    with scratch() as folder:
+        yield stage(folder)
+
+
+@pytest.fixture(scope="session")
+def running_nameserver():
+    return Nameserver()
+
+
+@pytest.fixture
+def nameserver(running_nameserver):
+    running_nameserver.zone.clear()
+    running_nameserver.queries.clear()
+    return running_nameserver
+
+
+def started(stack, installation, nameserver, descriptors=None, **settings):
+    settings = {"angarium.nameservers": nameserver.address, "max_prepared_transactions": 4, **settings}
+    cluster = Cluster(installation, stack.enter_context(scratch()), **settings)
+    cluster.descriptors = descriptors
+    return stack.enter_context(cluster)
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(installation, running_nameserver):
+    with ExitStack() as stack:
+        yield started(stack, installation, running_nameserver)
+
+
+@pytest.fixture
+def own_cluster(installation, running_nameserver):
+    """Starts a cluster that the test may stop, crash or set up differently."""
+    clusters = []
+
+    def start(**settings):
+        clusters.append(started(stack, installation, running_nameserver, **settings))
+        return clusters[-1]
+
+    with ExitStack() as stack:
+        yield start
+        assert not [line for cluster in clusters for line in TROUBLE.findall(cluster.log())]
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """The shared cluster, with an empty log. Its databases, roles and settings are reset afterwards."""
+    shared_cluster.log_file.write_text("")
+    yield shared_cluster
+    log = shared_cluster.log()
+    for (name,) in shared_cluster.execute("SELECT quote_ident(datname) FROM pg_database WHERE oid >= 16384"):
+        shared_cluster.execute(f"DROP DATABASE {name} (FORCE)")
+    for (name,) in shared_cluster.execute("SELECT quote_ident(rolname) FROM pg_roles WHERE oid >= 16384"):
+        shared_cluster.execute(f"DROP ROLE {name}")
+    shared_cluster.execute("ALTER SYSTEM RESET ALL")
+    shared_cluster.reload()
+    assert not TROUBLE.search(log) and "will try again" not in log, log
+
+
+@pytest.fixture
+def db(cluster):
+    with Database.create(cluster, f"test_{next(NUMBERS)}") as database:
+        yield database
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver

@@ -1,0 +1,119 @@
+"""A throwaway PostgreSQL cluster, run from a private copy of the installation."""
+
+import os
+import pwd
+import resource
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+from .waiting import wait_for
+
+ROOT = Path(__file__).parents[2]
+
+# Postgres refuses to run as root.
+SERVER_USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder that the server's user owns. Its path is short enough for a socket."""
+    with tempfile.TemporaryDirectory(prefix="angarium-", dir="/tmp") as folder:
+        shutil.chown(folder, SERVER_USER.pw_uid)
+        yield Path(folder)
+
+
+def stage(folder: Path) -> Path:
+    """Copies the installation and the built extension into the folder, and returns the bin folder."""
+    return Path(subprocess.check_output([ROOT / "scripts/stage", folder], text=True).strip())
+
+
+class Cluster:
+    def __init__(self, bin_folder: Path, home: Path, **settings: object) -> None:
+        self.bin = bin_folder
+        self.home = home
+        self.data = home / "data"
+        self.log_file = home / "server.log"
+        self.descriptors: int | None = None
+        self.run("initdb", self.data, "-Upostgres", "-Atrust", "-EUTF8", "--no-locale", "--no-sync")
+        settings = {
+            "listen_addresses": "",
+            "unix_socket_directories": home,
+            "shared_preload_libraries": "angarium",
+            **settings,
+        }
+        with (self.data / "postgresql.conf").open("a") as conf:
+            conf.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
+
+    def __enter__(self) -> "Cluster":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if (self.data / "postmaster.pid").exists():
+            self.stop("immediate")
+
+    def run(self, program: str, *arguments: object) -> str:
+        """Runs one of the installation's programs as the server's user, against this cluster."""
+
+        def limit_descriptors() -> None:
+            if self.descriptors:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (self.descriptors, self.descriptors))
+
+        done = subprocess.run(
+            [self.bin / program, *map(str, arguments)],
+            user=SERVER_USER.pw_uid if os.geteuid() == 0 else None,
+            cwd=self.home,
+            env={"PATH": os.environ["PATH"], "PGHOST": str(self.home), "PGUSER": "postgres"},
+            preexec_fn=limit_descriptors,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode != 0:
+            raise RuntimeError(f"{program} failed: {done.stdout}{done.stderr}")
+        return done.stdout
+
+    def start(self) -> None:
+        self.run("pg_ctl", "start", "-D", self.data, "-l", self.log_file)
+
+    def stop(self, mode: str = "fast") -> None:
+        self.run("pg_ctl", "stop", "-D", self.data, "-m", mode, "-t", 20)
+
+    def log(self) -> str:
+        return self.log_file.read_text(errors="replace")
+
+    def url(self, database: str, user: str = "postgres") -> str:
+        return f"postgresql://{user}@/{database}?host={self.home}&port=5432"
+
+    def connect(self, database: str = "postgres", user: str = "postgres") -> psycopg.Connection[Any]:
+        return psycopg.connect(self.url(database, user), autocommit=True)
+
+    def execute(self, statement: str | sql.Composed) -> list[Any]:
+        with self.connect() as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description is not None else []
+
+    def configure(self, **settings: object) -> None:
+        """Sets angarium's settings, and returns once the server has read them."""
+        for name, value in settings.items():
+            self.execute(
+                sql.SQL("ALTER SYSTEM SET angarium.{} = {}").format(sql.Identifier(name), str(value))
+            )
+        self.reload()
+
+    def reload(self) -> None:
+        ((before, _),) = self.execute("SELECT pg_conf_load_time(), pg_reload_conf()")
+        wait_for(lambda: self.execute("SELECT pg_conf_load_time()") != [(before,)])
+
+    def worker_pid(self, database: str) -> int | None:
+        query = sql.SQL(
+            "SELECT pid FROM pg_stat_activity WHERE backend_type = 'angarium delivery worker' AND datname = {}"
+        )
+        return next((pid for (pid,) in self.execute(query.format(database))), None)

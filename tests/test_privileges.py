@@ -1,0 +1,99 @@
+"""What is closed, and what allow() opens."""
+
+import psycopg
+import pytest
+
+from .harness.database import Database, refused
+
+VIEWS = {"endpoints", "events", "deliveries", "delivery_attempts"}
+PUBLIC = {"sign", "verify"}
+MANAGE = {"dispatch", "create_endpoint"} | VIEWS
+LEVELS = {
+    "dispatch": {"dispatch"},
+    "read": VIEWS,
+    "manage": MANAGE,
+    "admin": MANAGE | {"require_private_network_right"},
+}
+
+REACHABLE = """
+    SELECT proname FROM pg_proc
+    WHERE pronamespace::regnamespace::text LIKE 'angarium%' AND has_function_privilege('app', oid, 'EXECUTE')
+    UNION
+    SELECT relname FROM pg_class
+    WHERE relnamespace::regnamespace::text LIKE 'angarium%' AND relkind IN ('r', 'v')
+      AND has_table_privilege('app', oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER')
+"""
+
+
+def test_only_the_signature_functions_are_open_whatever_the_default_privileges(db):
+    db.run("""DROP EXTENSION angarium; CREATE ROLE app LOGIN;
+              ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO app;
+              ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO app;
+              CREATE EXTENSION angarium""")
+    assert {name for (name,) in db.run(REACHABLE)} == PUBLIC
+    assert db.another("app").call("sign", "whsec_YQ", "id", 0, "")[0].startswith("v1,")
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_each_level_opens_exactly_its_objects(db, level):
+    db.run("CREATE ROLE app")
+    db.call("allow", "app", level)
+    assert {name for (name,) in db.run(REACHABLE)} == PUBLIC | LEVELS[level]
+
+
+def test_a_role_with_only_dispatch_fires_a_trigger_despite_its_search_path(db, receiver):
+    db.endpoint(receiver.url())
+    db.run("""
+        CREATE ROLE "App User" LOGIN; CREATE SCHEMA own AUTHORIZATION "App User";
+        SELECT angarium.allow('App User', ' Dispatch ');
+    """)
+    app = db.another("App%20User")
+    app.run("""
+        SET search_path = own, pg_catalog;
+        CREATE FUNCTION trap(text, text) RETURNS boolean LANGUAGE sql RETURN 1 / (length($1) * 0) = 1;
+        CREATE OPERATOR = (FUNCTION = trap, LEFTARG = text, RIGHTARG = text);
+        CREATE TABLE t (n int);
+        CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN PERFORM angarium.dispatch('t.created', to_json(NEW)); RETURN NULL; END $$;
+        CREATE TRIGGER announce AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION announce();
+        INSERT INTO t VALUES (1);
+    """)
+    assert receiver.wait()[0].json["data"] == {"n": 1}
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        app.run("SELECT FROM angarium.events")
+
+
+def test_only_an_admin_opens_the_private_network(db):
+    db.run("CREATE ROLE app LOGIN; SELECT angarium.allow('app', 'manage')")
+    app = db.another("app")
+    assert app.call("create_endpoint", "https://unknown.test/").id
+    with refused("42501", "private network"):
+        app.endpoint("https://127.0.0.1/")
+    db.call("allow", "app", "admin")
+    assert app.endpoint("https://127.0.0.1/").id
+
+
+def test_allow_names_what_it_does_not_know(db):
+    with refused("42704", "does not exist"):
+        db.call("allow", "public", "read")
+    with refused("22023", "invalid level"):
+        db.call("allow", "postgres", "write")
+
+
+def test_a_schema_that_a_user_owns_is_refused(cluster):
+    cluster.execute("CREATE DATABASE app")
+    with Database(cluster, "app") as db:
+        db.run("CREATE ROLE app; CREATE SCHEMA angarium AUTHORIZATION app")
+        with refused("42501", "not owned by a superuser"):
+            db.run("CREATE EXTENSION angarium")
+
+
+def test_every_public_object_has_a_comment_and_every_definer_a_fixed_path(db):
+    assert not db.run("""
+        SELECT proname FROM pg_proc WHERE pronamespace::regnamespace::text LIKE 'angarium%' AND (
+            pronamespace = 'angarium'::regnamespace AND obj_description(oid, 'pg_proc') IS NULL
+            OR prosecdef AND 'search_path=pg_catalog, pg_temp' <> ALL (coalesce(proconfig, '{}')))
+        UNION ALL
+        SELECT relname FROM pg_class
+        WHERE relnamespace = 'angarium'::regnamespace AND obj_description(oid, 'pg_class') IS NULL
+    """)

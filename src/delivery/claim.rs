@@ -1,6 +1,5 @@
 //! Claiming: look at the head of each offered lane, ask the scheduler, and mark what it admits.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,6 +8,7 @@ use angarium_core::envelope::Message;
 use angarium_core::refusal::Kind;
 use angarium_core::request::{Target, Webhook};
 use angarium_core::schedule::{Grant, Offer, Position};
+use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
 use super::flight::{Claimed, Flight, Ticket};
@@ -20,7 +20,7 @@ statement!(PEEK = "peek.sql");
 statement!(LEASE = "lease.sql");
 
 /// Large enough to spread a commit's cost, small enough to keep the I/O thread fed meanwhile.
-const BATCH: usize = 512;
+const BATCH: usize = 1024;
 
 struct Admitted<'a> {
     offer: &'a Offer,
@@ -30,7 +30,7 @@ struct Admitted<'a> {
 }
 
 pub fn claim(spi: &Spi, flight: &mut Flight, now: Time) -> Vec<Claimed> {
-    let offers = flight.scheduler.plan(BATCH.saturating_sub(flight.unstarted()));
+    let offers = flight.scheduler.plan(BATCH.saturating_sub(flight.backlog()).max(BATCH / 16));
     if offers.is_empty() {
         return Vec::new();
     }
@@ -54,11 +54,11 @@ fn horizon(endpoint: &Endpoint, now: Time) -> Option<Time> {
 fn admit<'a>(spi: &Spi, flight: &mut Flight, offers: &'a [Offer], now: Time) -> Vec<Admitted<'a>> {
     let Flight { scheduler, directory, open_claim, .. } = flight;
     let args = [
-        spi.array(offers.iter().map(|offer| offer.endpoint)),
-        spi.array(offers.iter().map(|offer| Time(offer.after.due_at))),
-        spi.array(offers.iter().map(|offer| offer.after.id)),
-        spi.array(offers.iter().map(|offer| horizon(directory.get(offer.endpoint), now))),
-        spi.array(offers.iter().map(|offer| offer.limit as i32)),
+        spi.column(offers, |offer| offer.endpoint),
+        spi.column(offers, |offer| Time(offer.after.due_at)),
+        spi.column(offers, |offer| offer.after.id),
+        spi.column(offers, |offer| horizon(directory.get(offer.endpoint), now)),
+        spi.column(offers, |offer| offer.limit as i32),
     ];
     let read = |mut row: Row<'_>| {
         let (lane, row_id) = (row.get::<i64>(), row.get::<Tid>());
@@ -87,13 +87,14 @@ fn admit<'a>(spi: &Spi, flight: &mut Flight, offers: &'a [Offer], now: Time) -> 
 
 fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Claimed> {
     let args = [spi.array(admitted.iter().map(|admitted| admitted.row)), spi.arg(flight.token)];
-    let mut leased: HashMap<Uuid, Row<'_>> = spi.run(&LEASE, &args).map(|mut row| (row.get(), row)).collect();
+    let mut leased: FxHashMap<Uuid, Row<'_>> =
+        spi.run(&LEASE, &args).map(|mut row| (row.get(), row)).collect();
 
     let (mut claimed, mut missed) = (Vec::with_capacity(admitted.len()), Vec::new());
     let started = Instant::now();
     for admitted in admitted {
         let Admitted { offer, position: Position { id, .. }, grant, .. } = admitted;
-        let Some(mut row) = leased.remove(&id) else {
+        let Some(row) = leased.remove(&id) else {
             missed.push(admitted);
             continue;
         };
@@ -102,7 +103,7 @@ fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Cla
             delivery: id,
             owner: Arc::clone(&offer.owner),
             grant,
-            earlier_attempts: row.get::<i32>() as usize,
+
             retry: Arc::clone(&endpoint.retry),
             claimed: started,
         };

@@ -1,6 +1,5 @@
 //! The endpoints that have work, as they were last read. An entry lasts as long as its lane.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use angarium_core::keyring::Keyring;
@@ -8,6 +7,7 @@ use angarium_core::refusal::Kind;
 use angarium_core::schedule::Offer;
 use angarium_core::send::Outbox;
 use pgrx::PgLogLevel;
+use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
 use super::flight::Ticket;
@@ -19,8 +19,8 @@ use crate::settings::Settings;
 
 #[derive(Default)]
 pub struct Directory {
-    endpoints: HashMap<Uuid, Endpoint>,
-    outboxes: HashMap<Uuid, Arc<Outbox<Ticket>>>,
+    endpoints: FxHashMap<Uuid, Endpoint>,
+    outboxes: FxHashMap<Uuid, Arc<Outbox<Ticket>>>,
     /// While some endpoint waits for its key: the keys that the file held at the time.
     keys_that_fell_short: Option<Vec<[u8; 8]>>,
 }

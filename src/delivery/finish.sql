@@ -1,12 +1,8 @@
--- $1 queue rows, $2 the time of the attempt if one was made, $3 final states
-WITH finished AS (
-    DELETE FROM angarium_internal.queue q
-    USING unnest($1, $2, $3) AS result (place, attempted_at, state)
-    WHERE q.ctid = result.place
-    RETURNING q.id, q.endpoint_id, q.event_id, q.owner, q.event, result.state,
-              q.attempt_count + (result.attempted_at IS NOT NULL)::integer,
-              coalesce(result.attempted_at, q.last_attempt_at), q.created_at, statement_timestamp()
+-- $1 queue rows; the rest as the columns say.
+WITH removed AS (
+    DELETE FROM angarium_internal.queue WHERE ctid = ANY ($1)
 )
 INSERT INTO angarium_internal.finished
     (id, endpoint_id, event_id, owner, event, state, attempt_count, last_attempt_at, created_at, updated_at)
-SELECT * FROM finished
+SELECT unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9), unnest($10),
+       statement_timestamp()

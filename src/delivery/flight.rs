@@ -28,7 +28,6 @@ pub struct Ticket {
     pub delivery: Uuid,
     pub owner: Arc<str>,
     pub grant: Grant,
-    pub earlier_attempts: usize,
     pub retry: Arc<RetryPolicy>,
     pub claimed: Instant,
 }
@@ -201,11 +200,9 @@ impl Flight {
 
     /// Lets go of the results that a committed round has recorded.
     pub fn settle(&mut self, recorded: Option<Recorded>) {
-        let Some(Recorded { done, tallies }) = recorded else { return };
-        self.tallies = tallies;
-        self.held_up = done.iter().filter(|&&done| !done).count();
-        let mut done = done.into_iter();
-        for landed in self.landed.extract_if(.., |_| done.next().unwrap_or(false)) {
+        let Some(Recorded { tried, held_up, tallies }) = recorded else { return };
+        (self.held_up, self.tallies) = (held_up.len(), tallies);
+        for landed in self.landed.extract_if(..tried, |landed| !held_up.contains(&landed.ticket.delivery)) {
             self.scheduler.release(landed.ticket.grant);
         }
     }
@@ -221,9 +218,8 @@ impl Flight {
         waits_for_slot || !self.skipped.is_empty() || !self.tallies.is_empty() || self.directory.awaits_key()
     }
 
-    /// Runners that the I/O thread has yet to start.
-    pub fn unstarted(&self) -> usize {
-        self.sender.unstarted()
+    pub fn backlog(&self) -> usize {
+        self.sender.backlog()
     }
 
     pub fn doorbell(&self) -> RawFd {

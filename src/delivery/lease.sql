@@ -3,9 +3,9 @@ WITH leased AS (
     UPDATE angarium_internal.queue
     SET claimed_by = $2, claimed_at = statement_timestamp()
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM angarium_internal.queue WHERE ctid = ANY ($1) FOR UPDATE SKIP LOCKED))
-    RETURNING id, owner, event_id, attempt_count, canceled, forced
+    RETURNING id, owner, event_id, canceled, forced
 )
-SELECT leased.id, leased.attempt_count, leased.canceled, leased.forced, event.*
+SELECT leased.id, leased.canceled, leased.forced, event.*
 FROM leased
 LEFT JOIN LATERAL (
     SELECT name, created_at, payload FROM angarium_internal.events

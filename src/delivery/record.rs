@@ -2,14 +2,16 @@
 
 use angarium_core::attempt::{Attempt, Outcome};
 use angarium_core::retry::{FinalState, Next};
+use rustc_hash::{FxHashMap, FxHashSet};
 use uuid::Uuid;
 
-use super::flight::{Flight, Landed};
+use super::flight::{Flight, Landed, Ticket};
 use super::tally::Tallies;
 use crate::pg::datum::{Tid, Time};
 use crate::pg::spi::{Row, Spi, statement};
 
 statement!(LOCK = "lock.sql");
+statement!(STILL_CLAIMED = "still_claimed.sql");
 statement!(LOG = "log.sql");
 statement!(FINISH = "finish.sql");
 statement!(REQUEUE = "requeue.sql");
@@ -18,18 +20,26 @@ statement!(REQUEUE = "requeue.sql");
 const MAX_BATCH_BYTES: usize = 32 << 20;
 
 pub struct Recorded {
-    /// For the first of the flight's results, whether each is dealt with.
-    pub done: Vec<bool>,
+    /// How many of the flight's results this round took on.
+    pub tried: usize,
+    /// Those of them whose rows a user has locked.
+    pub held_up: FxHashSet<Uuid>,
     pub tallies: Tallies,
 }
 
-/// The rows that a batch writes.
-#[derive(Default)]
-struct Writes<'a> {
-    log: Vec<(Tid, &'a Attempt)>,
-    finish: Vec<(Tid, &'a Attempt, FinalState)>,
-    /// With no due time, a delivery keeps its place.
-    requeue: Vec<(Tid, Option<&'a Attempt>, Option<Time>)>,
+/// A result with its locked queue row, brought up to date.
+struct Entry<'a> {
+    ticket: &'a Ticket,
+    attempt: Option<&'a Attempt>,
+    place: Tid,
+    event_id: Uuid,
+    event: &'a str,
+    attempt_count: i32,
+    forced: bool,
+    last_attempt_at: Option<Time>,
+    created_at: Time,
+    /// None leaves the delivery where it is in the queue.
+    next: Option<Next>,
 }
 
 /// Never waits for a user's transaction: a result whose row is locked is kept for a later round.
@@ -38,23 +48,27 @@ pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
     if batch.is_empty() && flight.tallies.is_empty() {
         return None;
     }
-    let args = [
-        spi.array(batch.iter().map(|landed| landed.ticket.delivery)),
-        spi.array(batch.iter().map(|landed| &*landed.ticket.owner)),
-        spi.arg(flight.token),
-    ];
-    let (mut writes, mut tallies) = (Writes::default(), flight.tallies.clone());
-    let take = |(mut row, landed): (Row<'_>, _)| {
-        let (seen, locked): (Option<Tid>, Option<Tid>) = (row.get(), row.get());
-        if let Some(place) = locked.filter(|_| seen == locked) {
-            writes.add(place, landed, row.get(), &mut tallies);
-        }
-        // If neither is there, the delivery was erased while it was in flight.
-        seen == locked
-    };
-    let done = spi.run(&LOCK, &args).zip(batch).map(take).collect();
-    writes.run(spi);
-    Some(Recorded { done, tallies: tallies.apply(spi, &flight.settings) })
+    // A lock follows a row to its newest version, which the round's snapshot might not show.
+    let spi = spi.latest();
+    let mut unmatched: FxHashMap<Uuid, &Landed> =
+        batch.iter().map(|landed| (landed.ticket.delivery, landed)).collect();
+    let locked = spi.run(&LOCK, &[spi.array(unmatched.keys()), spi.arg(flight.token)]);
+    let mut entries: Vec<_> =
+        locked.filter_map(|mut row| Some(Entry::new(unmatched.remove(&row.get())?, row))).collect();
+
+    // The rest are locked, or else were erased while they were in flight.
+    let mut held_up = FxHashSet::default();
+    if !unmatched.is_empty() {
+        let args = [spi.array(unmatched.keys()), spi.arg(flight.token)];
+        held_up.extend(spi.run(&STILL_CLAIMED, &args).map(|mut row| row.get::<Uuid>()));
+    }
+
+    entries.sort_by_key(|entry| entry.attempt.map(|attempt| attempt.ended_at));
+    log(spi, &entries);
+    requeue(spi, &entries);
+    let mut tallies = flight.tallies.clone();
+    finish(spi, &entries, &mut tallies);
+    Some(Recorded { tried: batch.len(), held_up, tallies: tallies.apply(spi, &flight.settings) })
 }
 
 fn next_batch(landed: &[Landed]) -> &[Landed] {
@@ -68,72 +82,97 @@ fn next_batch(landed: &[Landed]) -> &[Landed] {
     &landed[..landed.iter().take_while(fits).count()]
 }
 
-impl<'a> Writes<'a> {
-    /// `restart` is set if a redelivery was asked for while this attempt was under way.
-    fn add(
-        &mut self,
-        row: Tid,
-        Landed { ticket, attempt }: &'a Landed,
-        restart: bool,
-        tallies: &mut Tallies,
-    ) {
-        let Some(attempt) = attempt else { return self.requeue.push((row, None, None)) };
-        self.log.push((row, attempt));
-        let next = ticket.retry.decide(attempt, ticket.earlier_attempts);
-        if let Next::Finish(state) = next {
-            tallies.count(ticket.grant.endpoint, &ticket.owner, state);
-        }
-        match next {
-            _ if restart => self.requeue.push((row, Some(attempt), None)),
-            Next::Finish(state) => self.finish.push((row, attempt, state)),
-            Next::RetryIn(wait) => {
-                self.requeue.push((row, Some(attempt), Some(Time::from(attempt.ended_at) + wait)))
-            }
-        }
-    }
+/// A cancellation is logged, but is no attempt.
+fn counts(attempt: &Attempt) -> bool {
+    attempt.outcome() != Outcome::Canceled
+}
 
-    fn run(&self, spi: &Spi) {
-        let Self { log, finish, requeue } = self;
-        if !log.is_empty() {
-            let attempts = || log.iter().map(|&(_, attempt)| attempt);
-            let args = [
-                spi.array(log.iter().map(|&(row, _)| row)),
-                spi.array(attempts().map(|_| Uuid::now_v7())),
-                spi.array(attempts().map(|attempt| <&str>::from(attempt.outcome()))),
-                spi.array(
-                    attempts().map(|attempt| attempt.response().map(|response| i32::from(response.status))),
-                ),
-                spi.array(
-                    attempts().map(|attempt| attempt.response().map(|response| response.body.as_str())),
-                ),
-                spi.array(attempts().map(Attempt::error)),
-                spi.array(
-                    attempts().map(|attempt| attempt.duration.map(|took| took.as_micros() as f64 / 1e6)),
-                ),
-                spi.array(attempts().map(|attempt| Time::from(attempt.ended_at))),
-            ];
-            spi.run(&LOG, &args);
-        }
-        if !finish.is_empty() {
-            let args = [
-                spi.array(finish.iter().map(|&(row, ..)| row)),
-                spi.array(finish.iter().map(|&(_, attempt, _)| counted_at(attempt))),
-                spi.array(finish.iter().map(|&(.., state)| <&str>::from(state))),
-            ];
-            spi.run(&FINISH, &args);
-        }
-        if !requeue.is_empty() {
-            let args = [
-                spi.array(requeue.iter().map(|&(row, ..)| row)),
-                spi.array(requeue.iter().map(|&(_, attempt, _)| attempt.and_then(counted_at))),
-                spi.array(requeue.iter().map(|&(.., due)| due)),
-            ];
-            spi.run(&REQUEUE, &args);
+impl<'a> Entry<'a> {
+    fn new(Landed { ticket, attempt }: &'a Landed, mut row: Row<'a>) -> Self {
+        let attempt = attempt.as_ref();
+        let (place, event_id, event) = (row.get(), row.get(), row.get());
+        // `restart` is set if a redelivery was asked for while this attempt was under way.
+        let (earlier, forced, restart): (i32, bool, bool) = (row.get(), row.get(), row.get());
+        let attempted_at = attempt.filter(|attempt| counts(attempt)).map(|attempt| attempt.ended_at.into());
+        Self {
+            ticket,
+            attempt,
+            place,
+            event_id,
+            event,
+            attempt_count: earlier + i32::from(attempted_at.is_some()),
+            forced,
+            last_attempt_at: attempted_at.or(row.get()),
+            created_at: row.get(),
+            next: attempt.filter(|_| !restart).map(|attempt| ticket.retry.decide(attempt, earlier as usize)),
         }
     }
 }
 
-/// The time of an attempt that counts as one, which a cancellation does not.
-fn counted_at(attempt: &Attempt) -> Option<Time> {
-    (attempt.outcome() != Outcome::Canceled).then(|| attempt.ended_at.into())
+fn log(spi: &Spi, entries: &[Entry<'_>]) {
+    let rows: Vec<_> = entries.iter().filter_map(|entry| Some((entry, entry.attempt?))).collect();
+    if rows.is_empty() {
+        return;
+    }
+    let columns = [
+        spi.column(&rows, |_| Uuid::now_v7()),
+        spi.column(&rows, |(entry, _)| entry.ticket.delivery),
+        spi.column(&rows, |(entry, _)| entry.ticket.grant.endpoint),
+        spi.column(&rows, |(entry, _)| &*entry.ticket.owner),
+        spi.column(&rows, |(entry, _)| entry.event),
+        spi.column(&rows, |(entry, attempt)| counts(attempt).then_some(entry.attempt_count)),
+        spi.column(&rows, |(entry, _)| entry.forced),
+        spi.column(&rows, |(_, attempt)| <&str>::from(attempt.outcome())),
+        spi.column(&rows, |(_, attempt)| attempt.response().map(|response| i32::from(response.status))),
+        spi.column(&rows, |(_, attempt)| attempt.response().map(|response| response.body.as_str())),
+        spi.column(&rows, |(_, attempt)| attempt.error()),
+        spi.column(&rows, |(_, attempt)| attempt.duration.map(|took| took.as_micros() as f64 / 1e6)),
+        spi.column(&rows, |(_, attempt)| Time::from(attempt.ended_at)),
+    ];
+    spi.run(&LOG, &columns);
+}
+
+fn requeue(spi: &Spi, entries: &[Entry<'_>]) {
+    let rows: Vec<_> = entries.iter().filter(|entry| !matches!(entry.next, Some(Next::Finish(_)))).collect();
+    if rows.is_empty() {
+        return;
+    }
+    let retry_at = |entry: &Entry<'_>| match entry.next {
+        Some(Next::RetryIn(wait)) => entry.last_attempt_at.map(|at| at + wait),
+        _ => None,
+    };
+    let columns = [
+        spi.column(&rows, |entry| entry.place),
+        spi.column(&rows, |entry| entry.attempt_count),
+        spi.column(&rows, |entry| entry.last_attempt_at),
+        spi.column(&rows, |entry| retry_at(entry)),
+    ];
+    spi.run(&REQUEUE, &columns);
+}
+
+fn finish(spi: &Spi, entries: &[Entry<'_>], tallies: &mut Tallies) {
+    let ended = |entry: &Entry<'_>| -> Option<FinalState> {
+        let Next::Finish(state) = entry.next? else { return None };
+        Some(state)
+    };
+    let rows: Vec<_> = entries.iter().filter_map(|entry| Some((entry, ended(entry)?))).collect();
+    if rows.is_empty() {
+        return;
+    }
+    let columns = [
+        spi.column(&rows, |(entry, _)| entry.place),
+        spi.column(&rows, |(entry, _)| entry.ticket.delivery),
+        spi.column(&rows, |(entry, _)| entry.ticket.grant.endpoint),
+        spi.column(&rows, |(entry, _)| entry.event_id),
+        spi.column(&rows, |(entry, _)| &*entry.ticket.owner),
+        spi.column(&rows, |(entry, _)| entry.event),
+        spi.column(&rows, |(_, state)| <&str>::from(state)),
+        spi.column(&rows, |(entry, _)| entry.attempt_count),
+        spi.column(&rows, |(entry, _)| entry.last_attempt_at),
+        spi.column(&rows, |(entry, _)| entry.created_at),
+    ];
+    spi.run(&FINISH, &columns);
+    for (Entry { ticket, .. }, state) in rows {
+        tallies.count(ticket.grant.endpoint, &ticket.owner, state);
+    }
 }

@@ -1,11 +1,11 @@
--- $1 queue rows, $2 the time of the attempt if one was made, $3 the time of the retry if there is one
+-- $1 queue rows, $2 attempt counts, $3 the times of the last attempts, $4 the times of the retries, if any
 UPDATE angarium_internal.queue q
 SET claimed_by = NULL, claimed_at = NULL, queued_by = DEFAULT, updated_at = DEFAULT, restart = false,
-    attempt_count = CASE WHEN q.restart THEN 0 ELSE q.attempt_count + (result.attempted_at IS NOT NULL)::integer END,
-    last_attempt_at = coalesce(result.attempted_at, q.last_attempt_at),
+    attempt_count = CASE WHEN q.restart THEN 0 ELSE result.attempt_count END,
+    last_attempt_at = result.last_attempt_at,
     due_at = CASE WHEN q.canceled THEN q.due_at ELSE coalesce(result.retry_at, q.due_at) END,
     scheduled = q.scheduled OR result.retry_at IS NOT NULL,
     -- Force lasts for one attempt.
     forced = q.forced AND result.retry_at IS NULL
-FROM unnest($1, $2, $3) AS result (place, attempted_at, retry_at)
+FROM unnest($1, $2, $3, $4) AS result (place, attempt_count, last_attempt_at, retry_at)
 WHERE q.ctid = result.place

@@ -1,9 +1,9 @@
 //! What finished deliveries mean for their endpoints.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use angarium_core::retry::FinalState;
+use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
 use crate::pg::spi::{Spi, statement};
@@ -21,7 +21,7 @@ struct Tally {
 }
 
 #[derive(Clone, Default)]
-pub struct Tallies(HashMap<Uuid, Tally>);
+pub struct Tallies(FxHashMap<Uuid, Tally>);
 
 impl Tallies {
     pub fn is_empty(&self) -> bool {

@@ -66,6 +66,11 @@ pub struct Arg<'spi> {
 }
 
 impl Spi {
+    /// The same connection, with a new snapshot for each statement.
+    pub fn latest(&self) -> &Self {
+        &Self { snapshot: null_mut() }
+    }
+
     pub fn arg<T: Param>(&self, value: T) -> Arg<'_> {
         Arg { type_oid: T::TYPE, datum: value.datum(), spi: PhantomData }
     }
@@ -90,6 +95,11 @@ impl Spi {
             );
             Arg { type_oid: pg_sys::get_array_type(T::TYPE), datum: Some(array.into()), spi: PhantomData }
         }
+    }
+
+    /// An array of one value for each of `rows`.
+    pub fn column<'a, R, T: Param>(&self, rows: &'a [R], value: impl FnMut(&'a R) -> T) -> Arg<'_> {
+        self.array(rows.iter().map(value))
     }
 
     pub fn run(&self, statement: &Statement, args: &[Arg<'_>]) -> Rows<'_> {

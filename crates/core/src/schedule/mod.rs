@@ -103,7 +103,7 @@ impl Scheduler {
 
     /// Gives out turns for about `batch` deliveries. Each offer is closed with [`Self::end_turn`].
     pub fn plan(&mut self, batch: usize) -> Vec<Offer> {
-        let ready: usize = self.turns.iter().map(|owner| self.owners[owner].ready.len()).sum();
+        let ready: usize = self.turns.iter().take(batch / MIN_TURN).map(|owner| self.owners[owner].ready.len()).sum();
         let turn = (batch / ready.max(1)).max(MIN_TURN);
         let (mut offers, mut passed_over) = (Vec::new(), Vec::new());
         let (mut left, mut contended) = (batch, false);

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
 use super::connection::{Connection, ExchangeError};
-use super::pool::Pool;
+use super::pool::{HostPool, Pool};
 use super::resolver::{Nameservers, Resolver};
 use super::tls;
 use crate::attempt::{Attempt, Failure, Response};
@@ -31,10 +31,16 @@ pub struct ClientOptions {
 pub struct Client {
     options: ClientOptions,
     pool: Arc<Pool>,
-    generation: u64,
+    generation: usize,
     resolver: Resolver,
     /// Built on first use, since reading the system's roots takes milliseconds.
     tls: OnceLock<TlsConnector>,
+}
+
+struct Route<'a> {
+    host: HostPool<'a>,
+    addresses: Vec<IpAddr>,
+    open_by: Instant,
 }
 
 impl Client {
@@ -47,12 +53,17 @@ impl Client {
     pub async fn attempt(&self, target: &Target, webhook: &Webhook) -> Attempt {
         let _busy = self.pool.make_room();
         let started = Instant::now();
-        let open_by = started + target.open_timeout;
-        let addresses = match self.checked_addresses(target, open_by).await {
+        let addresses = match self.checked_addresses(target, started + target.open_timeout).await {
             Ok(addresses) => addresses,
             Err(failure) => return Attempt::not_dialled(failure),
         };
-        let result = self.post(target, webhook, &addresses, open_by).await;
+        let look_up_time = started.elapsed();
+        let host = self.pool.to(&target.destination.origin, self.generation);
+        let pooled = host.reuse(&addresses).await;
+        // Waiting for a connection is no part of the attempt.
+        let started = Instant::now() - look_up_time;
+        let route = Route { host, addresses, open_by: started + target.open_timeout };
+        let result = self.post(target, webhook, route, pooled).await;
         Attempt { ended_at: Timestamp::now(), duration: Some(started.elapsed()), result }
     }
 
@@ -72,22 +83,20 @@ impl Client {
         &self,
         target: &Target,
         webhook: &Webhook,
-        addresses: &[IpAddr],
-        mut open_by: Instant,
+        Route { host, addresses, mut open_by }: Route<'_>,
+        mut pooled: Option<Connection>,
     ) -> Result<Response, Failure> {
-        let origin = &target.destination.origin;
-        let mut pooled = self.pool.take(origin, addresses);
         loop {
             let reused = pooled.is_some();
             let mut connection = match pooled.take() {
                 Some(connection) => connection,
-                None => Box::pin(self.dial(target, addresses, open_by)).await?,
+                None => host.dial(Box::pin(self.dial(target, &addresses, open_by))).await?,
             };
-            let answer_by = Instant::now() + target.http_timeout;
+            let began = Instant::now();
             let max_body = self.options.max_response_body_bytes;
-            match connection.exchange(request(target, webhook), answer_by, max_body).await {
+            match connection.exchange(request(target, webhook), began + target.http_timeout, max_body).await {
                 Ok(response) => {
-                    self.pool.put(origin, connection, self.generation);
+                    host.put(connection, began);
                     return Ok(response);
                 }
                 // The receiver closed the connection while it was idle, which is no failure.

@@ -94,6 +94,7 @@ struct Shared<T> {
     /// A byte on this socket says that there are reports: only the main thread may set a latch.
     bell: UnixStream,
     unstarted: AtomicUsize,
+    pool: Arc<Pool>,
 }
 
 impl<T> Shared<T> {
@@ -121,10 +122,11 @@ impl<T: Send + 'static> Sender<T> {
         let (bell, ear) = UnixStream::pair()?;
         bell.set_nonblocking(true)?;
         ear.set_nonblocking(true)?;
-        let shared = Arc::new(Shared { reports: Mutex::default(), bell, unstarted: 0.into() });
+        let pool = Arc::new(Pool::new(descriptors));
+        let shared = Arc::new(Shared { reports: Mutex::default(), bell, unstarted: 0.into(), pool });
         let (commands, inbox) = mpsc::unbounded_channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let serve = serve(inbox, Arc::clone(&shared), options, descriptors);
+        let serve = serve(inbox, Arc::clone(&shared), options);
         thread::Builder::new().name("angarium-io".into()).spawn(move || runtime.block_on(serve))?;
         Ok(Self { commands, shared, ear })
     }
@@ -143,9 +145,9 @@ impl<T: Send + 'static> Sender<T> {
         assert!(self.commands.send(command).is_ok(), "the I/O thread has stopped");
     }
 
-    /// Runners that the I/O thread has not got round to: a measure of how far behind it is.
-    pub fn unstarted(&self) -> usize {
-        self.shared.unstarted.load(Ordering::Relaxed)
+    /// Runners that have yet to start or to get a connection: how far the I/O thread is behind.
+    pub fn backlog(&self) -> usize {
+        self.shared.unstarted.load(Ordering::Relaxed) + self.shared.pool.waiting()
     }
 
     /// Readable when there are reports to collect.
@@ -164,16 +166,15 @@ async fn serve<T: Send + 'static>(
     mut inbox: mpsc::UnboundedReceiver<Command<T>>,
     shared: Arc<Shared<T>>,
     options: ClientOptions,
-    descriptors: usize,
 ) {
-    let pool = Arc::new(Pool::new(descriptors));
-    tokio::spawn(Arc::clone(&pool).close_idle_connections());
-    let mut client = Arc::new(Client::new(options, Arc::clone(&pool)));
+    let pool = &shared.pool;
+    tokio::spawn(Arc::clone(pool).close_idle_connections());
+    let mut client = Arc::new(Client::new(options, Arc::clone(pool)));
     let mut commands = Vec::new();
     while inbox.recv_many(&mut commands, STARTS_PER_TURN).await > 0 {
         for command in commands.drain(..) {
             match command {
-                Command::Configure(options) => client = Arc::new(Client::new(options, Arc::clone(&pool))),
+                Command::Configure(options) => client = Arc::new(Client::new(options, Arc::clone(pool))),
                 Command::Run(outbox) => {
                     shared.unstarted.fetch_sub(1, Ordering::Relaxed);
                     tokio::spawn(run(outbox, Arc::clone(&client), Arc::clone(&shared)));

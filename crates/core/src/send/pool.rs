@@ -1,14 +1,18 @@
 //! Kept-alive connections, within one budget of descriptors for all receivers.
 //!
-//! hyper-util's pool can neither cap idle connections across hosts nor pick one by its peer.
+//! hyper-util's pool can neither cap idle connections across hosts nor pick one by its peer. It
+//! also dials whenever none is idle, which meets a burst with thousands of TLS handshakes where a
+//! few dozen connections would have been done sooner. Here a request waits briefly instead.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
 
 use super::connection::Connection;
 use crate::destination::Origin;
@@ -22,106 +26,173 @@ const MAX_IDLE: Duration = Duration::from_secs(30);
 /// Each idle connection holds buffers, so their number is capped even where descriptors abound.
 const MAX_IDLE_CONNECTIONS: usize = 4096;
 
+/// While a host answers faster than this, its next free connection is worth waiting for.
+const QUICK: Duration = Duration::from_millis(40);
+
+/// The connections being opened to one host, beyond which requests wait for the first of them.
+const MAX_DIALS: usize = 8;
+
+/// No request waits longer than this for a connection that it could open itself.
+const PATIENCE: Duration = Duration::from_millis(150);
+
 struct Idle {
     connection: Connection,
     since: Instant,
 }
 
 #[derive(Default)]
-struct State {
-    /// Oldest first. An origin with no idle connection keeps its entry until the next sweep.
-    by_origin: std::collections::HashMap<Origin, VecDeque<Idle>>,
-    idle: usize,
-    busy: usize,
-    generation: u64,
+struct Host {
+    /// Oldest first.
+    idle: Mutex<VecDeque<Idle>>,
+    /// Requests take their turn here, so that only the first of them watches for changes.
+    line: tokio::sync::Mutex<()>,
+    changed: Notify,
+    dials: AtomicUsize,
+    last_quick_answer: Mutex<Option<Instant>>,
 }
 
-impl State {
-    fn retain(&mut self, keep: impl Fn(&mut VecDeque<Idle>)) {
-        self.by_origin.retain(|_, idle| {
-            keep(idle);
-            !idle.is_empty()
-        });
-        self.idle = self.by_origin.values().map(VecDeque::len).sum();
-    }
-
-    fn close_idle_since(&mut self, cutoff: Instant) {
-        self.retain(|idle| idle.retain(|idle| idle.since > cutoff));
-    }
-
-    /// Closes the oldest eighth at once, so that the search is not repeated for every request.
-    fn close_oldest(&mut self) {
-        let mut ages: Vec<_> = self.by_origin.values().flatten().map(|idle| idle.since).collect();
-        let (_, &mut cutoff, _) = ages.select_nth_unstable(self.idle / 8);
-        self.close_idle_since(cutoff);
-    }
-}
-
+#[derive(Default)]
 pub struct Pool {
     descriptors: usize,
-    state: Mutex<State>,
+    hosts: Mutex<HashMap<Origin, Arc<Host>>>,
+    idle: AtomicUsize,
+    busy: AtomicUsize,
+    waiting: AtomicUsize,
+    generation: AtomicUsize,
 }
 
-/// Counts a request's descriptors until it is dropped.
-pub struct Busy<'a>(&'a Pool);
+/// Adds one to a count for as long as it lives.
+pub struct Counted<'a>(&'a AtomicUsize);
 
-impl Drop for Busy<'_> {
+impl<'a> Counted<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().busy -= 1;
+        self.0.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
 impl Pool {
     pub fn new(descriptors: usize) -> Self {
-        Self { descriptors, state: Mutex::default() }
+        Self { descriptors, ..Self::default() }
     }
 
-    /// Closes idle connections until one more request fits the budget.
-    pub fn make_room(&self) -> Busy<'_> {
-        let mut state = self.state.lock();
-        state.busy += 1;
-        let spare = self.descriptors.saturating_sub(state.busy * DESCRIPTORS_PER_REQUEST);
-        while state.idle > spare.min(MAX_IDLE_CONNECTIONS) {
-            state.close_oldest();
+    /// Counts one more request, and closes idle connections until it fits the budget.
+    pub fn make_room(&self) -> Counted<'_> {
+        let request = Counted::new(&self.busy);
+        let spare =
+            self.descriptors.saturating_sub(self.busy.load(Ordering::Relaxed) * DESCRIPTORS_PER_REQUEST);
+        while self.idle.load(Ordering::Relaxed) > spare.min(MAX_IDLE_CONNECTIONS) {
+            // The oldest eighth goes at once, so that the search is not repeated for every request.
+            let mut ages = Vec::new();
+            self.hosts
+                .lock()
+                .values()
+                .for_each(|host| ages.extend(host.idle.lock().iter().map(|idle| idle.since)));
+            let eighth = ages.len() / 8;
+            let (_, &mut cutoff, _) = ages.select_nth_unstable(eighth);
+            self.retain(|idle| idle.since > cutoff);
         }
-        Busy(self)
+        request
     }
 
-    /// The most recently used connection to one of `addresses`.
-    pub fn take(&self, origin: &Origin, addresses: &[IpAddr]) -> Option<Connection> {
-        let mut state = self.state.lock();
-        let idle = state.by_origin.get_mut(origin)?;
-        let index = idle.iter().rposition(|idle| addresses.contains(&idle.connection.peer))?;
-        let taken = idle.remove(index)?;
-        state.idle -= 1;
-        Some(taken.connection)
+    pub fn to(&self, origin: &Origin, generation: usize) -> HostPool<'_> {
+        let mut hosts = self.hosts.lock();
+        let known = hosts.get(origin).cloned();
+        let host = known.unwrap_or_else(|| Arc::clone(hosts.entry(origin.clone()).or_default()));
+        HostPool { pool: self, host, generation }
     }
 
-    pub fn put(&self, origin: &Origin, connection: Connection, generation: u64) {
-        let mut state = self.state.lock();
-        if generation != state.generation || !connection.is_reusable() {
-            return;
-        }
-        state.idle += 1;
-        let idle = Idle { connection, since: Instant::now() };
-        match state.by_origin.get_mut(origin) {
-            Some(others) => others.push_back(idle),
-            None => drop(state.by_origin.insert(origin.clone(), [idle].into())),
-        }
+    /// Requests that are waiting for a connection to come free.
+    pub fn waiting(&self) -> usize {
+        self.waiting.load(Ordering::Relaxed)
     }
 
     /// Closes every idle connection, and returns the generation that may be pooled from now on.
-    pub fn renew(&self) -> u64 {
-        let mut state = self.state.lock();
-        state.retain(VecDeque::clear);
-        state.generation += 1;
-        state.generation
+    pub fn renew(&self) -> usize {
+        self.retain(|_| false);
+        self.generation.fetch_add(1, Ordering::Relaxed) + 1
     }
 
     pub async fn close_idle_connections(self: Arc<Self>) {
         loop {
             tokio::time::sleep(MAX_IDLE / 3).await;
-            self.state.lock().retain(|idle| idle.retain(|idle| idle.since.elapsed() < MAX_IDLE));
+            self.retain(|idle| idle.since.elapsed() < MAX_IDLE);
         }
+    }
+
+    fn retain(&self, keep: impl Fn(&Idle) -> bool) {
+        let mut kept = 0;
+        self.hosts.lock().retain(|_, host| {
+            let mut idle = host.idle.lock();
+            idle.retain(&keep);
+            kept += idle.len();
+            !idle.is_empty() || Arc::strong_count(host) > 1
+        });
+        self.idle.store(kept, Ordering::Relaxed);
+    }
+}
+
+/// One request's view of the connections to its host.
+pub struct HostPool<'a> {
+    pool: &'a Pool,
+    host: Arc<Host>,
+    generation: usize,
+}
+
+impl HostPool<'_> {
+    /// A connection to one of `addresses`, or None when it is better to open a new one.
+    pub async fn reuse(&self, addresses: &[IpAddr]) -> Option<Connection> {
+        let (host, arrived) = (&self.host, Instant::now());
+        let _waiting = Counted::new(&self.pool.waiting);
+        let _turn = host.line.lock().await;
+        loop {
+            if let Some(connection) = self.take_idle(addresses) {
+                return Some(connection);
+            }
+            let is_quick = host.last_quick_answer.lock().is_some_and(|at| at.elapsed() < QUICK / 2);
+            let worth_waiting = is_quick || host.dials.load(Ordering::Relaxed) >= MAX_DIALS;
+            let is_in_use = Arc::strong_count(host) > 2;
+            if !worth_waiting || !is_in_use || arrived.elapsed() > PATIENCE {
+                return None;
+            }
+            let _ = timeout(QUICK / 2, host.changed.notified()).await;
+        }
+    }
+
+    /// The most recently used, so that connections which are not needed grow old and are closed.
+    fn take_idle(&self, addresses: &[IpAddr]) -> Option<Connection> {
+        let mut idle = self.host.idle.lock();
+        let index = idle.iter().rposition(|idle| addresses.contains(&idle.connection.peer))?;
+        self.pool.idle.fetch_sub(1, Ordering::Relaxed);
+        idle.remove(index).map(|idle| idle.connection)
+    }
+
+    pub async fn dial<T>(&self, open: impl Future<Output = T>) -> T {
+        let dialling = Counted::new(&self.host.dials);
+        let opened = open.await;
+        drop(dialling);
+        self.host.changed.notify_one();
+        opened
+    }
+
+    /// Takes a connection back after an exchange that began at `began`.
+    pub fn put(&self, connection: Connection, began: Instant) {
+        let is_kept =
+            self.generation == self.pool.generation.load(Ordering::Relaxed) && connection.is_reusable();
+        let now = Instant::now();
+        if is_kept {
+            self.host.idle.lock().push_back(Idle { connection, since: now });
+            self.pool.idle.fetch_add(1, Ordering::Relaxed);
+            if now - began < QUICK {
+                *self.host.last_quick_answer.lock() = Some(now);
+            }
+        }
+        self.host.changed.notify_one();
     }
 }

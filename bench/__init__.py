@@ -1,0 +1,1 @@
+"""angarium beside the fastest alternative, in one run. docs/speed.md describes the method."""

@@ -1,4 +1,5 @@
 -- The one place where a status changes. The caller has locked the endpoint's row.
+-- The worker then holds or cancels what is queued, so no race with a dispatch can strand a delivery.
 CREATE FUNCTION angarium_internal.set_status(endpoint angarium_internal.endpoints, new_status text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -8,8 +9,48 @@ BEGIN
     UPDATE angarium_internal.endpoints e
     SET status = new_status, status_changed_at = clock_timestamp(), updated_at = clock_timestamp()
     WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
+
+    PERFORM angarium_internal.announce(
+        CASE new_status WHEN 'enabled' THEN 'endpoint_verified' ELSE 'endpoint_deactivated' END, e.owner,
+        to_jsonb(e) || jsonb_strip_nulls(jsonb_build_object('endpoint_id', e.id,
+            'reason', CASE new_status WHEN 'disabled' THEN 'consecutive_failures' WHEN 'gone' THEN 'gone' END)))
+    FROM angarium.endpoints e
+    WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner)
+      AND (new_status IN ('disabled', 'gone') OR (endpoint.status, new_status) = ('unverified', 'enabled'));
 END
 $$;
+
+CREATE FUNCTION angarium.pause_endpoint(id uuid) RETURNS void
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM angarium_internal.set_status(angarium_internal.lock_endpoint(id), 'paused');
+END
+$$;
+SELECT angarium_internal.describe('pause_endpoint', 'Holds an endpoint''s queued deliveries, and queues no new ones.');
+
+CREATE FUNCTION angarium.enable_endpoint(id uuid) RETURNS void
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    endpoint angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
+BEGIN
+    UPDATE angarium_internal.endpoints e SET consecutive_failures = 0
+    WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner) AND e.consecutive_failures > 0;
+    PERFORM angarium_internal.set_status(endpoint, 'enabled');
+END
+$$;
+SELECT angarium_internal.describe('enable_endpoint', 'Enables an endpoint from any status, and clears its count of failures.');
+
+CREATE FUNCTION angarium.verify_endpoint(id uuid) RETURNS void
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    endpoint angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
+BEGIN
+    IF endpoint.status = 'unverified' THEN
+        PERFORM angarium_internal.set_status(endpoint, 'enabled');
+    END IF;
+END
+$$;
+SELECT angarium_internal.describe('verify_endpoint', 'Enables an unverified endpoint. Any other status stays.');
 
 -- Applies a batch of the worker's results to their endpoint. Returns false, having done nothing,
 -- if another transaction holds the row.

@@ -1,6 +1,54 @@
 -- A function that is handed secrets sets log_min_error_statement, so that an error in it does not
 -- put the calling statement in the server's log.
 
+CREATE FUNCTION angarium_internal.find_endpoint(endpoint_id uuid) RETURNS angarium_internal.endpoints
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    endpoint angarium_internal.endpoints;
+BEGIN
+    SELECT * INTO endpoint FROM angarium_internal.endpoints WHERE id = endpoint_id;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'endpoint % does not exist', endpoint_id
+            USING ERRCODE = 'no_data_found', HINT = 'Look its id up in angarium.endpoints; it may have been deleted.';
+    END IF;
+    RETURN endpoint;
+END
+$$;
+
+CREATE FUNCTION angarium_internal.lock_endpoint(endpoint_id uuid) RETURNS angarium_internal.endpoints
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM angarium_internal.endpoints WHERE id = endpoint_id FOR UPDATE;
+    RETURN angarium_internal.find_endpoint(endpoint_id);
+END
+$$;
+
+-- An endpoint that is yet to be configured and stored.
+CREATE FUNCTION angarium_internal.new_endpoint(owner text, status text, one_off boolean)
+RETURNS angarium_internal.endpoints
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    endpoint angarium_internal.endpoints;
+BEGIN
+    SELECT angarium_internal.new_id(), owner, status, one_off, 0, '{}', '{}'
+    INTO endpoint.id, endpoint.owner, endpoint.status, endpoint.one_off, endpoint.consecutive_failures,
+         endpoint.retired_secrets, endpoint.retired_until;
+    RETURN endpoint;
+END
+$$;
+
+-- Stores a new endpoint, and returns its secret.
+CREATE FUNCTION angarium_internal.insert_endpoint(endpoint angarium_internal.endpoints, secret text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    secret := angarium_internal.fitting_secret(endpoint, coalesce(secret, angarium_internal.generate_secret()));
+    endpoint.sealed_secret := angarium_internal.seal(endpoint.id, 'secret', secret);
+    endpoint.created_at := endpoint.updated_at;
+    INSERT INTO angarium_internal.endpoints SELECT (endpoint).*;
+    RETURN secret;
+END
+$$;
+
 CREATE FUNCTION angarium.create_endpoint(
     url text,
     subscribed_events text[] DEFAULT '{*}',
@@ -11,48 +59,113 @@ CREATE FUNCTION angarium.create_endpoint(
     allow_private_network boolean DEFAULT false,
     allowed_networks text[] DEFAULT NULL,
     secret text DEFAULT NULL,
+    signing jsonb DEFAULT NULL,
     envelope text DEFAULT NULL,
     retry_schedule text DEFAULT NULL,
     retry_on text DEFAULT NULL,
     max_concurrency integer DEFAULT NULL,
+    open_timeout interval DEFAULT NULL,
+    http_timeout interval DEFAULT NULL,
+    signer regproc DEFAULT NULL,
+    header_source regproc DEFAULT NULL,
     OUT id uuid,
     OUT signing_secret text
 )
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic
-LANGUAGE plpgsql AS $$
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
 DECLARE
-    endpoint angarium_internal.endpoints;
-    most integer := current_setting('angarium.max_endpoints_per_owner');
+    endpoint angarium_internal.endpoints := angarium_internal.new_endpoint(
+        angarium_internal.parse_owner(owner),
+        angarium_internal.parse_choice('status', coalesce(status, 'enabled'), 'enabled', 'unverified', 'paused'),
+        one_off => false);
+    most integer := current_setting('angarium.max_endpoints_per_owner')::integer;
 BEGIN
-    endpoint.id := angarium_internal.new_id();
-    endpoint.owner := angarium_internal.parse_owner(owner);
-    endpoint.status := angarium_internal.parse_choice('status', coalesce(status, 'enabled'), 'enabled', 'unverified', 'paused');
-    endpoint.consecutive_failures := 0;
-    IF (SELECT count(*) FROM angarium_internal.endpoints e WHERE e.owner = endpoint.owner) >= most THEN
+    IF (SELECT count(*) FROM angarium_internal.endpoints e WHERE e.owner = endpoint.owner AND NOT e.one_off) >= most THEN
         RAISE EXCEPTION 'an owner can have at most % endpoints', most
             USING ERRCODE = 'program_limit_exceeded', HINT = 'Delete one, or raise angarium.max_endpoints_per_owner.';
     END IF;
-    signing_secret := coalesce(angarium_internal.parse_secret(secret), angarium_internal.generate_secret());
-    endpoint.sealed_secret := angarium_internal.seal(endpoint.id, 'secret', signing_secret);
-    endpoint := angarium_internal.configure(endpoint, url, subscribed_events, name, custom_headers,
-        allow_private_network, allowed_networks, envelope, retry_schedule, retry_on, max_concurrency);
-    endpoint.created_at := endpoint.updated_at;
-
-    INSERT INTO angarium_internal.endpoints SELECT (endpoint).*;
+    endpoint := angarium_internal.configure_address(endpoint, url, allow_private_network, allowed_networks);
+    endpoint := angarium_internal.configure(endpoint, subscribed_events, name, custom_headers, signing, envelope,
+        retry_schedule, retry_on, max_concurrency, open_timeout, http_timeout, signer, header_source);
+    signing_secret := angarium_internal.insert_endpoint(endpoint, secret);
     id := endpoint.id;
 END
 $$;
-SELECT angarium_internal.describe('create_endpoint', 'Registers a URL for an owner''s events. Returns its id and signing secret.');
+SELECT angarium_internal.describe('create_endpoint',
+    'Registers a URL for an owner''s events. Returns its id and signing secret.');
 
-CREATE FUNCTION angarium_internal.announce_endpoint_change() RETURNS trigger
+CREATE FUNCTION angarium.update_endpoint(
+    id uuid,
+    url text DEFAULT NULL,
+    subscribed_events text[] DEFAULT NULL,
+    name text DEFAULT NULL,
+    custom_headers jsonb DEFAULT NULL,
+    allow_private_network boolean DEFAULT NULL,
+    allowed_networks text[] DEFAULT NULL,
+    signing jsonb DEFAULT NULL,
+    envelope text DEFAULT NULL,
+    retry_schedule text DEFAULT NULL,
+    retry_on text DEFAULT NULL,
+    max_concurrency integer DEFAULT NULL,
+    open_timeout interval DEFAULT NULL,
+    http_timeout interval DEFAULT NULL,
+    signer regproc DEFAULT NULL,
+    header_source regproc DEFAULT NULL,
+    reset text[] DEFAULT NULL
+) RETURNS void
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
+DECLARE
+    before angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
+    after angarium_internal.endpoints := angarium_internal.reset_options(before, reset);
+BEGIN
+    after := angarium_internal.configure_address(after, url, allow_private_network, allowed_networks);
+    after := angarium_internal.configure(after, subscribed_events, name, custom_headers, signing, envelope,
+        retry_schedule, retry_on, max_concurrency, open_timeout, http_timeout, signer, header_source);
+    IF (after.signing, after.signer IS NULL) IS DISTINCT FROM (before.signing, before.signer IS NULL) THEN
+        PERFORM angarium_internal.fitting_secret(after, angarium_internal.unseal(id, 'secret', after.sealed_secret));
+    END IF;
+
+    UPDATE angarium_internal.endpoints e
+    SET url = after.url, allow_private_network = after.allow_private_network, allowed_networks = after.allowed_networks,
+        subscribed_events = after.subscribed_events, name = after.name,
+        sealed_credentials = after.sealed_credentials, sealed_headers = after.sealed_headers,
+        signing = after.signing, signer = after.signer, header_source = after.header_source, envelope = after.envelope,
+        retry_schedule = after.retry_schedule, retry_on = after.retry_on, max_concurrency = after.max_concurrency,
+        open_timeout = after.open_timeout, http_timeout = after.http_timeout, updated_at = after.updated_at
+    WHERE (e.id, e.owner) = (before.id, before.owner);
+END
+$$;
+SELECT angarium_internal.describe('update_endpoint',
+    'Changes the options that are given. Those named in reset go back to their defaults first.');
+
+CREATE FUNCTION angarium.delete_endpoint(id uuid) RETURNS void
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    endpoint angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
+BEGIN
+    DELETE FROM angarium_internal.endpoints e WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
+END
+$$;
+SELECT angarium_internal.describe('delete_endpoint',
+    'Deletes an endpoint with its secrets, and cancels what is queued. Its history stays.');
+
+-- Makes the worker read the endpoint again, and take back what it has claimed but not sent.
+CREATE FUNCTION angarium_internal.note_change(endpoint_id uuid, owner text) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO angarium_internal.endpoint_changes (endpoint_id, owner) VALUES (endpoint_id, owner) ON CONFLICT DO NOTHING;
+    SELECT angarium_internal.wake_worker('deliver');
+END;
+
+CREATE FUNCTION angarium_internal.on_endpoint_change() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO angarium_internal.endpoint_changes (endpoint_id, owner) VALUES (OLD.id, OLD.owner) ON CONFLICT DO NOTHING;
-    PERFORM angarium_internal.wake_worker();
+    PERFORM angarium_internal.note_change(OLD.id, OLD.owner);
     RETURN NULL;
 END
 $$;
 
 -- Counting a failure leaves updated_at out, and so does not disturb the worker.
-CREATE TRIGGER announce_change AFTER UPDATE OF updated_at OR DELETE ON angarium_internal.endpoints
-FOR EACH ROW EXECUTE FUNCTION angarium_internal.announce_endpoint_change();
+CREATE TRIGGER note_change AFTER UPDATE OF updated_at OR DELETE ON angarium_internal.endpoints
+FOR EACH ROW EXECUTE FUNCTION angarium_internal.on_endpoint_change();
+-- Also under session_replication_role = replica.
+ALTER TABLE angarium_internal.endpoints ENABLE ALWAYS TRIGGER note_change;

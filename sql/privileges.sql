@@ -1,16 +1,8 @@
--- The role that called into angarium. Inside a SECURITY DEFINER function, current_user is not.
-CREATE FUNCTION angarium_internal.caller() RETURNS regrole
-STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'caller_wrapper';
-
 -- The right to execute this function is the right to allow_private_network.
-CREATE FUNCTION angarium_internal.require_private_network_right() RETURNS void
+CREATE FUNCTION angarium_internal.may_open_private_network() RETURNS boolean
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF NOT has_function_privilege(angarium_internal.caller(), 'angarium_internal.require_private_network_right()', 'EXECUTE') THEN
-        RAISE EXCEPTION 'permission denied to point an endpoint at the private network'
-            USING ERRCODE = 'insufficient_privilege',
-                  HINT = 'allow_private_network needs the admin level: see angarium.allow.';
-    END IF;
+    RETURN has_function_privilege(angarium_internal.caller(), 'angarium_internal.may_open_private_network()', 'EXECUTE');
 END
 $$;
 
@@ -36,8 +28,11 @@ BEGIN
         SELECT format('EXECUTE ON ROUTINE %s', p.oid::regprocedure)
         FROM (VALUES
             ('dispatch', '{dispatch}'::name[]),
-            ('manage', '{create_endpoint}'),
-            ('admin', '{require_private_network_right}')
+            ('read', '{metrics, wait_for}'),
+            ('manage', '{create_endpoint, update_endpoint, delete_endpoint, pause_endpoint, enable_endpoint,
+                         verify_endpoint, rotate_secret, signing_secret, ping, send, redeliver, cancel, preview,
+                         define_event, undefine_event, on_event, off_event}'),
+            ('admin', '{may_open_private_network, set_url_predicate, prune, delete_owner}')
         ) AS opened (needs, functions)
         JOIN pg_proc p ON p.proname = ANY (opened.functions)
         WHERE opened.needs = ANY (levels) AND p.oid IN (SELECT angarium_internal.members('pg_proc'))

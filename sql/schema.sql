@@ -26,8 +26,8 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'new_id_wrapper';
 CREATE FUNCTION angarium_internal.parse_owner(owner anyelement) RETURNS text
 STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'parse_owner_wrapper';
 
-CREATE FUNCTION angarium_internal.wake_worker() RETURNS void
-LANGUAGE c AS 'MODULE_PATHNAME', 'wake_worker_wrapper';
+CREATE FUNCTION angarium_internal.wake_worker(duty text) RETURNS void
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'wake_worker_wrapper';
 
 CREATE FUNCTION angarium_internal.seal(row_id uuid, purpose text, plain text) RETURNS bytea
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'seal_wrapper';
@@ -61,4 +61,8 @@ BEGIN
 END
 $$;
 
-SELECT angarium_internal.wake_worker();
+-- The role that called into angarium. Inside a SECURITY DEFINER function, current_user is not.
+CREATE FUNCTION angarium_internal.caller() RETURNS regrole
+STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'caller_wrapper';
+
+SELECT angarium_internal.wake_worker('deliver');

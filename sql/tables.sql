@@ -2,12 +2,17 @@
 -- keys and no CHECKs: the first would lock an endpoint's row at each dispatch, and the functions
 -- that write these tables have checked every value.
 
+-- A user's function, with the role and the search_path that it runs under. Names survive a dump.
+CREATE TYPE angarium_internal.handler AS (function text, role text, search_path text);
+
 CREATE TABLE angarium_internal.endpoints (
     id uuid NOT NULL,
     owner text COLLATE "C" NOT NULL,
     name text,
     url text NOT NULL,
     status text NOT NULL,
+    -- Made by send() for one delivery, and deleted when that is pruned.
+    one_off boolean NOT NULL,
     subscribed_events text[] COLLATE "C" NOT NULL,
     allow_private_network boolean NOT NULL,
     allowed_networks cidr[] NOT NULL,
@@ -16,7 +21,16 @@ CREATE TABLE angarium_internal.endpoints (
     -- NULL follows the setting.
     retry_schedule text,
     max_concurrency integer,
+    open_timeout interval,
+    http_timeout interval,
+    -- With neither signing nor a signer, requests are signed as Standard Webhooks.
+    signing jsonb,
+    signer angarium_internal.handler,
+    header_source angarium_internal.handler,
     sealed_secret bytea NOT NULL,
+    -- Rotated secrets, sealed, newest first, and the time until which each still signs.
+    retired_secrets bytea[] NOT NULL,
+    retired_until timestamptz[] NOT NULL,
     sealed_credentials bytea,
     sealed_headers bytea,
     consecutive_failures integer NOT NULL,
@@ -25,7 +39,7 @@ CREATE TABLE angarium_internal.endpoints (
     updated_at timestamptz NOT NULL,
     PRIMARY KEY (id, owner)
 );
-CREATE INDEX endpoints_by_owner ON angarium_internal.endpoints (owner);
+CREATE INDEX endpoints_by_owner ON angarium_internal.endpoints (owner) WHERE NOT one_off;
 
 -- Endpoints that the worker has to read again. It deletes what it has seen.
 CREATE TABLE angarium_internal.endpoint_changes (
@@ -38,8 +52,13 @@ CREATE TABLE angarium_internal.endpoint_changes (
 CREATE TABLE angarium_internal.events (
     id uuid NOT NULL,
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    delivery_count integer NOT NULL,
     owner text COLLATE "C" NOT NULL,
     name text NOT NULL,
+    -- As the catalogue had it at dispatch, so that every attempt sends the same body.
+    wire_type text,
+    -- The endpoints that the caller chose. NULL if the event was for its subscribers.
+    audience uuid[],
     payload json NOT NULL,
     PRIMARY KEY (id, owner)
 ) WITH (vacuum_truncate = off);
@@ -117,6 +136,63 @@ CREATE TABLE angarium_internal.attempts (
 ) WITH (vacuum_truncate = off);
 CREATE INDEX attempts_by_endpoint ON angarium_internal.attempts (endpoint_id, created_at);
 
+-- Deliveries that wait for a user's function. The delivery worker adds and removes rows, and the
+-- hook worker answers them.
+CREATE TABLE angarium_internal.hook_calls (
+    id uuid NOT NULL,
+    endpoint_id uuid NOT NULL,
+    delivery_id uuid NOT NULL,
+    claimed_by bigint NOT NULL,
+    answered_by xid8,
+    tries integer NOT NULL DEFAULT 0,
+    blocked boolean NOT NULL DEFAULT false,
+    owner text COLLATE "C" NOT NULL,
+    error text,
+    sealed_headers bytea,
+    PRIMARY KEY (id, owner)
+) WITH (vacuum_truncate = off, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_scale_factor = 0.01);
+CREATE INDEX hook_calls_waiting ON angarium_internal.hook_calls (endpoint_id, id) WHERE answered_by IS NULL;
+CREATE INDEX hook_calls_answered ON angarium_internal.hook_calls (answered_by) WHERE answered_by IS NOT NULL;
+
+-- Callbacks that are due. One that succeeds is deleted in its own transaction; one that fails stays.
+CREATE TABLE angarium_internal.callback_runs (
+    id uuid NOT NULL DEFAULT angarium_internal.new_id(),
+    created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    failed_at timestamptz,
+    tries integer NOT NULL DEFAULT 0,
+    owner text COLLATE "C" NOT NULL,
+    name text NOT NULL,
+    handler angarium_internal.handler NOT NULL,
+    argument jsonb NOT NULL,
+    error text,
+    PRIMARY KEY (id, owner)
+) WITH (vacuum_truncate = off);
+CREATE INDEX callback_runs_due ON angarium_internal.callback_runs (id) WHERE failed_at IS NULL;
+
+-- These three are the application's own small lists, the same for every owner.
+
+CREATE TABLE angarium_internal.event_types (
+    name text COLLATE "C" PRIMARY KEY,
+    description text,
+    wire_type text,
+    wire_patterns text[] COLLATE "C",
+    schema jsonb,
+    revision uuid NOT NULL,
+    updated_at timestamptz NOT NULL
+);
+
+CREATE TABLE angarium_internal.callbacks (
+    name text NOT NULL,
+    function text NOT NULL,
+    handler angarium_internal.handler NOT NULL,
+    PRIMARY KEY (name, function)
+);
+
+CREATE TABLE angarium_internal.url_predicate (
+    only_row boolean PRIMARY KEY DEFAULT true,
+    handler angarium_internal.handler NOT NULL
+);
+
 -- lz4 is several times faster than the default, but a server can be built without it.
 DO $$
 BEGIN
@@ -132,3 +208,7 @@ SELECT pg_extension_config_dump('angarium_internal.events', '');
 SELECT pg_extension_config_dump('angarium_internal.queue', '');
 SELECT pg_extension_config_dump('angarium_internal.finished', '');
 SELECT pg_extension_config_dump('angarium_internal.attempts', '');
+SELECT pg_extension_config_dump('angarium_internal.callback_runs', '');
+SELECT pg_extension_config_dump('angarium_internal.event_types', '');
+SELECT pg_extension_config_dump('angarium_internal.callbacks', '');
+SELECT pg_extension_config_dump('angarium_internal.url_predicate', '');

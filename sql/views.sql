@@ -1,24 +1,33 @@
 CREATE VIEW angarium.endpoints AS
 SELECT id, owner, name, url, status, subscribed_events, allow_private_network, allowed_networks,
-       envelope, retry_schedule, retry_on, max_concurrency,
+       signing, (signer).function AS signer, (header_source).function AS header_source, envelope,
+       retry_schedule, retry_on, max_concurrency, open_timeout, http_timeout,
        consecutive_failures, status_changed_at, created_at, updated_at
-FROM angarium_internal.endpoints;
+FROM angarium_internal.endpoints
+WHERE NOT one_off;
 COMMENT ON VIEW angarium.endpoints IS 'Where webhooks go. Secrets and custom headers are not shown.';
 
 CREATE VIEW angarium.events AS
-SELECT id, owner, name, payload, created_at
+SELECT id, owner, name, payload, delivery_count, created_at
 FROM angarium_internal.events;
 COMMENT ON VIEW angarium.events IS 'Dispatched events that some endpoint subscribed to.';
 
+-- A cancellation shows at once, a moment before the worker moves the row out of the queue.
 CREATE VIEW angarium.deliveries AS
-SELECT id, owner, endpoint_id, event_id, event,
-       CASE WHEN claimed_by IS NOT NULL THEN 'delivering' ELSE 'pending' END AS state,
-       attempt_count,
-       CASE WHEN claimed_by IS NULL THEN due_at END AS next_attempt_at,
+SELECT id, owner, endpoint_id, event_id, event, state, state = 'pending' AND paused AS held, attempt_count,
+       CASE WHEN state = 'pending' THEN coalesce(nullif(due_at, '-infinity'), updated_at) END AS next_attempt_at,
        last_attempt_at, created_at, greatest(updated_at, claimed_at) AS updated_at
-FROM angarium_internal.queue
+FROM (
+    SELECT q.*, e.status = 'paused' AND NOT q.forced AS paused,
+           CASE WHEN q.canceled OR e.id IS NULL THEN 'canceled'
+                WHEN q.claimed_by IS NOT NULL THEN 'delivering'
+                ELSE 'pending'
+           END AS state
+    FROM angarium_internal.queue q
+    LEFT JOIN angarium_internal.endpoints e ON (e.id, e.owner) = (q.endpoint_id, q.owner)
+) AS live
 UNION ALL
-SELECT id, owner, endpoint_id, event_id, event, state, attempt_count, NULL, last_attempt_at, created_at, updated_at
+SELECT id, owner, endpoint_id, event_id, event, state, false, attempt_count, NULL, last_attempt_at, created_at, updated_at
 FROM angarium_internal.finished;
 COMMENT ON VIEW angarium.deliveries IS 'One row for each event and endpoint. Its id is the webhook-id header.';
 

@@ -6,7 +6,7 @@ use pgrx::prelude::*;
 use uuid::Uuid;
 
 use crate::pg::error::{self, OrRaise};
-use crate::pg::process;
+use crate::pg::{datum, process};
 use crate::settings;
 
 /// Makes the key file if there is none. A standby never does: it needs its primary's key.
@@ -28,7 +28,7 @@ pub fn read() -> Result<Keyring, Refusal> {
 }
 
 fn binding(row: pgrx::Uuid, purpose: &str) -> (Uuid, Purpose) {
-    (Uuid::from_bytes(*row.as_bytes()), purpose.parse().expect("sql/ names only known purposes"))
+    (datum::from_sql(row), purpose.parse().expect("sql/ names only known purposes"))
 }
 
 #[pg_extern(sql = false)]

@@ -5,10 +5,11 @@
 mod delivery;
 mod dispatch;
 mod endpoints;
+mod handlers;
 mod keys;
+mod metrics;
 mod owner;
 mod pg;
-mod roles;
 mod settings;
 mod signatures;
 mod workers;

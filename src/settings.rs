@@ -1,15 +1,18 @@
 //! The `angarium.*` settings. All change on reload, and none through `SET`.
 
 use std::ffi::CStr;
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 
 use angarium_core::destination::UrlRules;
+use angarium_core::hosts::AllowedHosts;
 use angarium_core::refusal::Refusal;
 use angarium_core::retry::{RetryOn, RetryPolicy, Schedule};
 use angarium_core::send::{self, ClientOptions, Nameservers};
 use angarium_core::{headers, text};
-use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 
 use crate::pg::error::OrRaise;
 use crate::pg::guc::{self, Check, Text};
@@ -25,6 +28,16 @@ const MEGABYTE: i32 = 1 << 20;
 /// A whole response is never larger, so that a batch of them always fits in memory.
 const MAX_RESPONSE_BYTES: i32 = 16 * MEGABYTE;
 
+#[derive(Clone, Copy, PartialEq, Eq, PostgresGucEnum)]
+pub enum LogAttempts {
+    #[name = c"off"]
+    Off,
+    #[name = c"failures"]
+    Failures,
+    #[name = c"all"]
+    All,
+}
+
 type Flag = GucSetting<bool>;
 type Number = GucSetting<i32>;
 
@@ -37,6 +50,14 @@ static RETRY_JITTER: GucSetting<f64> = GucSetting::<f64>::new(0.15);
 static RESPECT_RETRY_AFTER: Flag = Flag::new(true);
 static MAX_RETRY_AFTER: Number = Number::new(3600);
 static AUTO_DISABLE_ENDPOINT_AFTER: Number = Number::new(-1);
+static SIGNING_SECRET_GRACE_PERIOD: Number = Number::new(24 * 3600);
+static DELIVERING_TIMEOUT: Number = Number::new(15 * 60_000);
+static HANDLER_TIMEOUT: Number = Number::new(30_000);
+static DELIVERY_ATTEMPT_RETENTION: Number = Number::new(-1);
+static DELIVERY_RETENTION: Number = Number::new(-1);
+static STRICT_EVENTS: Flag = Flag::new(false);
+static LOG_ATTEMPTS: GucSetting<LogAttempts> = GucSetting::<LogAttempts>::new(LogAttempts::Off);
+static ALLOWED_HOSTS: Text = Text::new(Some(c""));
 static BLOCK_PRIVATE_IPS: Flag = Flag::new(true);
 static ALLOW_HTTP: Flag = Flag::new(false);
 static NAMESERVERS: Text = Text::new(Some(c""));
@@ -62,10 +83,12 @@ pub fn define() {
         c"Time allowed for a request and its whole response.");
     number(c"angarium.open_timeout", &OPEN_TIMEOUT, 1, max, F::UNIT_MS,
         c"Time allowed for the DNS look-up, the connection and the TLS handshake.");
+    number(c"angarium.delivering_timeout", &DELIVERING_TIMEOUT, -1, max, F::UNIT_MS,
+        c"Ceiling on every open_timeout and http_timeout, also an endpoint's own; -1 for none.");
     guc::define_text::<UserAgent>(c"angarium.user_agent",
         c"User-Agent header of each delivery.", &USER_AGENT, plain());
 
-    guc::define_text::<Schedule>(c"angarium.retry_schedule",
+    guc::define_text::<Parsed<Schedule>>(c"angarium.retry_schedule",
         c"Waits between the attempts of a delivery.", &RETRY_SCHEDULE, plain());
     GucRegistry::define_float_guc(c"angarium.retry_jitter",
         c"Largest share that is added at random to each wait.", c"", &RETRY_JITTER, 0.0, 1.0, GucContext::Sighup, plain());
@@ -80,12 +103,27 @@ pub fn define() {
         c"Refuses addresses that are not globally routable, unless an endpoint allows them.");
     flag(c"angarium.allow_http", &ALLOW_HTTP,
         c"Accepts http URLs to public addresses.");
-    guc::define_text::<Nameservers>(c"angarium.nameservers",
+    guc::define_text::<Parsed<AllowedHosts>>(c"angarium.allowed_hosts",
+        c"Hosts that endpoints may have, exact or as *.suffix; empty for any.", &ALLOWED_HOSTS, plain());
+    guc::define_text::<Parsed<Nameservers>>(c"angarium.nameservers",
         c"DNS servers to ask; empty for those of /etc/resolv.conf.", &NAMESERVERS, plain());
     guc::define_text::<CaFile>(c"angarium.ca_file",
         c"PEM file of certificate authorities to trust beside the system's.", &CA_FILE, F::SUPERUSER_ONLY);
     guc::define_text::<KeyFile>(c"angarium.key_file",
         c"File of the keys that secrets are sealed with.", &KEY_FILE, F::SUPERUSER_ONLY);
+    number(c"angarium.signing_secret_grace_period", &SIGNING_SECRET_GRACE_PERIOD, 0, max, F::UNIT_S,
+        c"How long a rotated secret still signs.");
+
+    flag(c"angarium.strict_events", &STRICT_EVENTS,
+        c"Makes dispatch refuse an undefined event, and a payload that misses its schema.");
+    number(c"angarium.handler_timeout", &HANDLER_TIMEOUT, 1, max, F::UNIT_MS,
+        c"Time allowed for a callback, signer, header source or URL predicate.");
+    number(c"angarium.delivery_attempt_retention", &DELIVERY_ATTEMPT_RETENTION, -1, max, F::UNIT_S,
+        c"Age at which the attempts of finished deliveries are deleted; -1 keeps them.");
+    number(c"angarium.delivery_retention", &DELIVERY_RETENTION, -1, max, F::UNIT_S,
+        c"Age at which finished deliveries and their events are deleted; -1 keeps them.");
+    GucRegistry::define_enum_guc(c"angarium.log_attempts",
+        c"Which attempts get a line in the server's log.", c"", &LOG_ATTEMPTS, GucContext::Sighup, plain());
 
     number(c"angarium.max_concurrency", &MAX_CONCURRENCY, 1, 100_000, plain(),
         c"Requests that a worker has in flight at most.");
@@ -103,6 +141,7 @@ pub fn define() {
     guc::reserve_prefix(c"angarium");
 }
 
+struct Parsed<T>(PhantomData<T>);
 struct UserAgent;
 struct CaFile;
 struct KeyFile;
@@ -113,15 +152,9 @@ impl Check for UserAgent {
     }
 }
 
-impl Check for Schedule {
+impl<T: FromStr<Err = Refusal>> Check for Parsed<T> {
     fn check(value: &str, _: bool) -> Result<(), Refusal> {
-        value.parse::<Self>().map(drop)
-    }
-}
-
-impl Check for Nameservers {
-    fn check(value: &str, _: bool) -> Result<(), Refusal> {
-        value.parse::<Self>().map(drop)
+        value.parse::<T>().map(drop)
     }
 }
 
@@ -155,6 +188,10 @@ fn count(setting: &Number) -> Option<usize> {
     setting.get().try_into().ok()
 }
 
+fn seconds(setting: &Number) -> Option<Duration> {
+    count(setting).map(|seconds| Duration::from_secs(seconds as u64))
+}
+
 fn positive(setting: &Number) -> usize {
     setting.get().unsigned_abs() as usize
 }
@@ -168,11 +205,37 @@ pub fn max_payload_bytes() -> usize {
     positive(&MAX_PAYLOAD_BYTES)
 }
 
+pub fn strict_events() -> bool {
+    STRICT_EVENTS.get()
+}
+
+pub fn handler_timeout() -> Duration {
+    Duration::from_millis(positive(&HANDLER_TIMEOUT) as u64)
+}
+
+/// How long history is kept. None is for ever.
+pub struct Retention {
+    pub attempts: Option<Duration>,
+    pub deliveries: Option<Duration>,
+}
+
+impl Retention {
+    pub fn load() -> Self {
+        Self { attempts: seconds(&DELIVERY_ATTEMPT_RETENTION), deliveries: seconds(&DELIVERY_RETENTION) }
+    }
+
+    pub fn shortest(&self) -> Option<Duration> {
+        self.attempts.into_iter().chain(self.deliveries).min()
+    }
+}
+
 /// A copy of the settings that deliveries go by.
 pub struct Settings {
     pub enabled: bool,
     pub http_timeout: Duration,
     pub open_timeout: Duration,
+    pub longest_timeout: Duration,
+    pub log_attempts: LogAttempts,
     pub user_agent: String,
     pub retry: RetryPolicy,
     pub auto_disable_after: Option<i32>,
@@ -185,15 +248,19 @@ pub struct Settings {
 
 impl Settings {
     pub fn load() -> Self {
-        let max_retry_after = match count(&MAX_RETRY_AFTER) {
-            _ if !RESPECT_RETRY_AFTER.get() => Duration::ZERO,
-            Some(seconds) => Duration::from_secs(seconds as u64),
-            None => Duration::MAX,
+        let max_retry_after = match RESPECT_RETRY_AFTER.get() {
+            true => seconds(&MAX_RETRY_AFTER).unwrap_or(Duration::MAX),
+            false => Duration::ZERO,
         };
         Self {
             enabled: ENABLED.get(),
             http_timeout: Duration::from_millis(positive(&HTTP_TIMEOUT) as u64),
             open_timeout: Duration::from_millis(positive(&OPEN_TIMEOUT) as u64),
+            longest_timeout: match count(&DELIVERING_TIMEOUT) {
+                Some(millis @ 1..) => Duration::from_millis(millis as u64),
+                _ => Duration::MAX,
+            },
+            log_attempts: LOG_ATTEMPTS.get(),
             user_agent: string(&USER_AGENT),
             retry: RetryPolicy {
                 schedule: string(&RETRY_SCHEDULE).parse().or_raise(),
@@ -202,7 +269,11 @@ impl Settings {
                 max_retry_after,
             },
             auto_disable_after: Some(AUTO_DISABLE_ENDPOINT_AFTER.get()).filter(|&failures| failures > 0),
-            url_rules: UrlRules { block_private_ips: BLOCK_PRIVATE_IPS.get(), allow_http: ALLOW_HTTP.get() },
+            url_rules: UrlRules {
+                block_private_ips: BLOCK_PRIVATE_IPS.get(),
+                allow_http: ALLOW_HTTP.get(),
+                allowed_hosts: string(&ALLOWED_HOSTS).parse().or_raise(),
+            },
             client: ClientOptions {
                 nameservers: string(&NAMESERVERS).parse().or_raise(),
                 ca_file: Some(string(&CA_FILE)).filter(|path| !path.is_empty()).map(PathBuf::from),

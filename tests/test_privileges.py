@@ -5,14 +5,17 @@ import pytest
 
 from .harness.database import Database, refused
 
-VIEWS = {"endpoints", "events", "deliveries", "delivery_attempts"}
 PUBLIC = {"sign", "verify"}
-MANAGE = {"dispatch", "create_endpoint"} | VIEWS
+READ = {"endpoints", "events", "deliveries", "delivery_attempts", "endpoint_stats", "event_types"}
+READ |= {"callbacks", "callback_failures", "metrics", "wait_for"}
+MANAGE = {f"{verb}_endpoint" for verb in ["create", "update", "delete", "pause", "enable", "verify"]}
+MANAGE |= {"dispatch", "rotate_secret", "signing_secret", "ping", "send", "redeliver", "cancel", "preview"}
+MANAGE |= {"define_event", "undefine_event", "on_event", "off_event"} | READ
 LEVELS = {
     "dispatch": {"dispatch"},
-    "read": VIEWS,
+    "read": READ,
     "manage": MANAGE,
-    "admin": MANAGE | {"require_private_network_right"},
+    "admin": MANAGE | {"may_open_private_network", "set_url_predicate", "prune", "delete_owner"},
 }
 
 REACHABLE = """
@@ -71,6 +74,20 @@ def test_only_an_admin_opens_the_private_network(db):
         app.endpoint("https://127.0.0.1/")
     db.call("allow", "app", "admin")
     assert app.endpoint("https://127.0.0.1/").id
+
+
+def test_a_manager_cannot_move_an_admins_endpoint_within_the_private_network(db):
+    endpoint = db.endpoint("https://127.0.0.1/", allowed_networks=["127.0.0.1/32"])
+    db.run("CREATE ROLE app LOGIN; SELECT angarium.allow('app', 'manage')")
+    app = db.another("app")
+    app.call("update_endpoint", endpoint.id, name="renamed", url="https://127.0.0.1/")
+    assert db.endpoint_row(endpoint).allow_private_network
+    with refused("22023", "private address"):
+        app.call("update_endpoint", endpoint.id, url="https://127.0.0.1:8443/")
+    with refused("42501", "private network"):
+        app.call("update_endpoint", endpoint.id, reset=["allowed_networks"])
+    app.call("update_endpoint", endpoint.id, url="https://could-turn-private.test/")
+    assert not db.endpoint_row(endpoint).allow_private_network
 
 
 def test_allow_names_what_it_does_not_know(db):

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
 use super::flight::{Claimed, Flight, Ticket};
+use super::hooks;
 use crate::endpoints::{Endpoint, Status};
 use crate::pg::datum::{JsonText, Tid, Time};
 use crate::pg::spi::{Row, Spi, statement};
@@ -70,7 +71,9 @@ fn admit<'a>(spi: &Spi, flight: &mut Flight, offers: &'a [Offer], now: Time) -> 
     open_claim.turns.clear();
     let mut admitted = Vec::new();
     for (number, offer) in (1..).zip(offers) {
-        scheduler.set_concurrency(offer.endpoint, directory.get(offer.endpoint).concurrency);
+        let endpoint = directory.get(offer.endpoint);
+        // What a hook gives is for one attempt, at once, so its delivery needs a slot of its own.
+        scheduler.configure(offer.endpoint, endpoint.concurrency, !endpoint.has_hooks);
         let (mut found, mut refused) = (0, false);
         while let Some((_, row, position, size)) = heads.next_if(|&(lane, ..)| lane == number) {
             found += 1;
@@ -107,7 +110,9 @@ fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Cla
             retry: Arc::clone(&endpoint.retry),
             claimed: started,
         };
-        claimed.push(Claimed { ticket, request: request(id, endpoint, row) });
+        let request = request(id, endpoint, row);
+        let call = (endpoint.has_hooks && request.is_ok()).then(Uuid::now_v7);
+        claimed.push(Claimed { ticket, request, call });
     }
 
     flight.open_claim.grants = claimed.iter().map(|claimed| claimed.ticket.grant).collect();
@@ -115,6 +120,7 @@ fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Cla
         flight.retry_later(offer, position);
         flight.refund(grant);
     }
+    hooks::ask(spi, &claimed, flight.token);
     claimed
 }
 
@@ -134,5 +140,5 @@ fn request(id: Uuid, endpoint: &Endpoint, mut row: Row<'_>) -> Result<(Arc<Targe
     let (created_at, payload): (Time, JsonText<'_>) = (row.get(), row.get());
     let body =
         endpoint.envelope.wrap(&Message { id, event, created_at: created_at.into(), payload: &payload });
-    Ok((Arc::clone(target), Webhook { id, body: body.into() }))
+    Ok((Arc::clone(target), Webhook { id, body: body.into(), hooked: None }))
 }

@@ -6,10 +6,14 @@
 
 use std::time::Duration;
 
+use angarium_core::attempt::Outcome;
 use angarium_core::schedule::Position;
 
 use super::RECHECK_INTERVAL;
 use super::flight::Flight;
+use super::hooks::{self, Answer};
+use crate::handlers::chores;
+use crate::metrics;
 use crate::pg::datum::Time;
 use crate::pg::spi::{Spi, statement};
 
@@ -58,12 +62,16 @@ impl Discovery {
         self.next_due.min(self.next_sweep)
     }
 
-    /// Tells the scheduler what is new, and returns the time up to which deliveries are due.
-    pub fn run(&mut self, spi: &Spi, flight: &mut Flight) -> Time {
+    /// Tells the scheduler what is new, and returns the time up to which deliveries are due,
+    /// with what the hook worker has answered.
+    pub fn run(&mut self, spi: &Spi, flight: &mut Flight) -> (Time, Vec<Answer>) {
         self.recovering &= !self.recovered;
         if self.recovering {
             // A row that someone has locked is skipped, and tried again in the next round.
-            self.recovered = spi.run(&RECOVER, &[spi.arg(flight.token)]).one().get();
+            let mut row = spi.run(&RECOVER, &[spi.arg(flight.token)]).one();
+            let (released, found): (i64, i64) = (row.get(), row.get());
+            metrics::current().count_attempts(Outcome::Interrupted, released as u64);
+            self.recovered = released == found;
         }
 
         let mut clock = spi.run(&CLOCK, &[]).one();
@@ -76,15 +84,19 @@ impl Discovery {
         let clock_went_back = self.seen.as_ref().is_some_and(|seen| now.at < seen.at);
         let sweep = flight.directory.take_new_keys() || clock_went_back || now.at >= self.next_sweep;
         let seen = self.seen.as_ref().filter(|_| !sweep);
-        for mut row in spi.run(&CHANGED_ENDPOINTS, &[spi.arg(seen.map(|seen| seen.snapshot.as_str()))]) {
+        let snapshot = seen.map(|seen| seen.snapshot.as_str());
+        for mut row in spi.run(&CHANGED_ENDPOINTS, &[spi.arg(snapshot)]) {
             flight.endpoint_changed(row.get(), row.get());
         }
+        let answers =
+            if sweep || flight.awaits_hooks() { hooks::take_answers(spi, snapshot) } else { Vec::new() };
         let lanes = match seen {
             Some(seen) => {
                 spi.run(&NEWS, &[spi.arg(seen.snapshot.as_str()), spi.arg(seen.at), spi.arg(now.at)])
             }
             None => {
                 flight.directory.forget_all();
+                chores::wake_if_needed(spi);
                 self.next_sweep = now.at + SWEEP_INTERVAL;
                 spi.run(&SWEEP, &[spi.arg(now.at)])
             }
@@ -98,6 +110,6 @@ impl Discovery {
                 row.get::<i64>() as usize,
             );
         }
-        self.seen.insert(now).at
+        (self.seen.insert(now).at, answers)
     }
 }

@@ -10,10 +10,13 @@ use angarium_core::retry::RetryPolicy;
 use angarium_core::schedule::{Grant, Limits, Offer, Position, Scheduler};
 use angarium_core::send::{self, DESCRIPTORS_PER_REQUEST, Job, Report, Sender};
 use pgrx::PgLogLevel;
+use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
 use super::RECHECK_INTERVAL;
 use super::directory::Directory;
+use super::hooks::Answer;
+use super::observe::Observation;
 use super::record::Recorded;
 use super::tally::Tallies;
 use crate::pg::datum::Time;
@@ -36,12 +39,20 @@ pub struct Claimed {
     pub ticket: Ticket,
     /// What to send, or why the delivery ends without a request.
     pub request: Result<(Arc<Target>, Webhook), Failure>,
+    /// The hook call that the request has to wait for.
+    pub call: Option<Uuid>,
 }
 
 pub struct Landed {
     pub ticket: Ticket,
     /// None if the delivery was taken back before it was sent.
     pub attempt: Option<Attempt>,
+}
+
+impl Landed {
+    fn unsent(ticket: Ticket) -> Self {
+        Self { ticket, attempt: None }
+    }
 }
 
 /// What a claim has taken from the scheduler, which has to be given back if it is rolled back.
@@ -58,6 +69,8 @@ pub struct Flight {
     pub scheduler: Scheduler,
     pub directory: Directory,
     pub open_claim: OpenClaim,
+    /// Jobs that hold a slot while the hook worker is asked, by the id of the call.
+    hooked: FxHashMap<Uuid, Job<Ticket>>,
     /// Results that are not recorded yet, oldest first.
     pub landed: Vec<Landed>,
     /// How many of `landed` were tried and found locked.
@@ -86,6 +99,7 @@ impl Flight {
             scheduler: Scheduler::default(),
             directory: Directory::default(),
             open_claim: OpenClaim::default(),
+            hooked: FxHashMap::default(),
             landed: Vec::new(),
             held_up: 0,
             tallies: Tallies::default(),
@@ -120,13 +134,17 @@ impl Flight {
     pub fn send(&mut self, claimed: Vec<Claimed>) {
         self.open_claim = OpenClaim::default();
         let mut runners = Vec::new();
-        for Claimed { ticket, request } in claimed {
+        for Claimed { ticket, request, call } in claimed {
             let Grant { endpoint, with_slot, .. } = ticket.grant;
-            match request {
-                Ok((target, webhook)) => {
+            match (request, call) {
+                (Ok((target, webhook)), Some(call)) => {
+                    self.hooked.insert(call, Job { ticket, target, webhook });
+                    continue;
+                }
+                (Ok((target, webhook)), None) => {
                     self.directory.outbox(endpoint).push(Job { ticket, target, webhook })
                 }
-                Err(failure) => self.land(ticket, Attempt::not_dialled(failure), Duration::ZERO),
+                (Err(failure), _) => self.land(ticket, Attempt::not_dialled(failure), Duration::ZERO),
             }
             runners.extend(with_slot.then_some(endpoint));
         }
@@ -134,6 +152,29 @@ impl Flight {
         for endpoint in runners {
             self.use_or_free_slot(endpoint);
         }
+    }
+
+    /// Sends the jobs whose hooks have answered. An answer to a job that was taken back is dropped.
+    pub fn resume(&mut self, answers: Vec<Answer>) {
+        for Answer { call, headers } in answers {
+            let Some(mut job) = self.hooked.remove(&call) else { continue };
+            let endpoint = job.ticket.grant.endpoint;
+            match headers {
+                Ok(headers) => {
+                    job.webhook.hooked = Some(headers.into());
+                    self.directory.outbox(endpoint).push(job);
+                }
+                Err(failure) => {
+                    let took = job.ticket.claimed.elapsed();
+                    self.land(job.ticket, Attempt::not_dialled(failure), took);
+                }
+            }
+            self.use_or_free_slot(endpoint);
+        }
+    }
+
+    pub fn awaits_hooks(&self) -> bool {
+        !self.hooked.is_empty()
     }
 
     /// Takes in what the I/O thread has finished.
@@ -146,7 +187,7 @@ impl Flight {
         }
         if Instant::now() >= self.next_tidy {
             self.next_tidy = Instant::now() + RECHECK_INTERVAL;
-            self.recall(|ticket| ticket.claimed.elapsed() > MAX_WAIT_FOR_SLOT);
+            self.recall_waiting(|ticket| ticket.claimed.elapsed() > MAX_WAIT_FOR_SLOT);
             for (offer, position) in self.skipped.drain(..) {
                 self.scheduler.notice(offer.endpoint, &offer.owner, position, 1);
             }
@@ -166,17 +207,36 @@ impl Flight {
         }
     }
 
-    fn recall(&mut self, condition: impl Fn(&Ticket) -> bool) {
-        let tickets = self.directory.outboxes().flat_map(|outbox| outbox.recall_if(&condition));
-        self.landed.extend(tickets.map(|ticket| Landed { ticket, attempt: None }));
+    /// Takes back the deliveries that are claimed but not sent, from the endpoints chosen.
+    pub fn recall(&mut self, chosen: impl Fn(&Ticket) -> bool) {
+        self.recall_hooked(&chosen);
+        self.recall_waiting(chosen);
+    }
+
+    fn recall_waiting(&mut self, chosen: impl Fn(&Ticket) -> bool) {
+        let tickets = self.directory.outboxes().flat_map(|outbox| outbox.recall_if(&chosen));
+        self.landed.extend(tickets.map(Landed::unsent));
+    }
+
+    fn recall_hooked(&mut self, chosen: impl Fn(&Ticket) -> bool) {
+        for (_, job) in self.hooked.extract_if(|_, job| chosen(&job.ticket)) {
+            self.scheduler.free_slot(job.ticket.grant.endpoint);
+            self.landed.push(Landed::unsent(job.ticket));
+        }
     }
 
     /// Stops what was claimed under the endpoint's old state, and looks at its whole queue again.
+    /// The nil id stands for a change that concerns every endpoint.
     pub fn endpoint_changed(&mut self, endpoint: Uuid, owner: &str) {
+        if endpoint.is_nil() {
+            self.directory.forget_all();
+            return self.recall(|_| true);
+        }
         self.scheduler.notice(endpoint, owner, Position::START, 0);
         self.directory.forget(endpoint);
-        let tickets = self.directory.outbox(endpoint).recall_if(|_| true);
-        self.landed.extend(tickets.into_iter().map(|ticket| Landed { ticket, attempt: None }));
+        self.landed
+            .extend(self.directory.outbox(endpoint).recall_if(|_| true).into_iter().map(Landed::unsent));
+        self.recall_hooked(|ticket| ticket.grant.endpoint == endpoint);
     }
 
     /// Gives back a grant that was not used.
@@ -200,7 +260,8 @@ impl Flight {
 
     /// Lets go of the results that a committed round has recorded.
     pub fn settle(&mut self, recorded: Option<Recorded>) {
-        let Some(Recorded { tried, held_up, tallies }) = recorded else { return };
+        let Some(Recorded { tried, held_up, tallies, observations }) = recorded else { return };
+        observations.into_iter().for_each(Observation::publish);
         (self.held_up, self.tallies) = (held_up.len(), tallies);
         for landed in self.landed.extract_if(..tried, |landed| !held_up.contains(&landed.ticket.delivery)) {
             self.scheduler.release(landed.ticket.grant);

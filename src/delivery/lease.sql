@@ -8,7 +8,7 @@ WITH leased AS (
 SELECT leased.id, leased.canceled, leased.forced, event.*
 FROM leased
 LEFT JOIN LATERAL (
-    SELECT name, created_at, payload FROM angarium_internal.events
+    SELECT coalesce(wire_type, name), created_at, payload FROM angarium_internal.events
     WHERE id = leased.event_id AND owner = leased.owner
     OFFSET 0
 ) AS event ON true

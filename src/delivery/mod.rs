@@ -4,6 +4,8 @@ mod claim;
 mod directory;
 mod discover;
 mod flight;
+mod hooks;
+mod observe;
 mod pace;
 mod record;
 mod tally;
@@ -15,9 +17,13 @@ use pgrx::prelude::*;
 use self::discover::Discovery;
 use self::flight::Flight;
 use self::pace::Pace;
+use crate::metrics;
 use crate::pg::datum::Time;
 use crate::pg::{guc, process, transaction};
 use crate::workers::Shift;
+
+/// Long enough that a database with any regular traffic never waits for a process to start.
+const IDLE_LIMIT: Duration = Duration::from_secs(60);
 
 /// Rows that arrive without a commit hook, as by logical replication, are found this late.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -29,7 +35,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
 #[unsafe(no_mangle)]
 #[pg_guard]
 pub extern "C-unwind" fn angarium_delivery_main(argument: pg_sys::Datum) {
-    let Some(shift) = Shift::begin(argument) else { return };
+    let Some(shift) = Shift::begin(argument, IDLE_LIMIT) else { return };
     pin_plans();
     let mut worker =
         Worker { shift, flight: Flight::start(), discovery: Discovery::new(), pace: Pace::new() };
@@ -74,20 +80,24 @@ impl Worker {
         let may_claim = self.may_claim();
         let Self { shift, flight, discovery, .. } = self;
         flight.collect();
+        if !may_claim {
+            // The hook worker may be the one that is waiting for this process slot.
+            flight.recall(|_| true);
+        }
 
         let committed = shift.transaction(|spi| {
             let recorded = record::record(spi, flight);
-            let now = discovery.run(spi, flight);
+            let (now, answers) = discovery.run(spi, flight);
             let claimed = if may_claim { claim::claim(spi, flight, now) } else { Vec::new() };
             // Flushing a claim also flushes the dispatch before it, so nothing is sent that a crash
             // could undo. Results alone need no flush: losing one costs a duplicate.
             if claimed.is_empty() {
                 transaction::commit_asynchronously();
             }
-            (recorded, claimed)
+            (recorded, answers, claimed)
         });
 
-        let Some((recorded, claimed)) = committed else {
+        let Some((recorded, answers, claimed)) = committed else {
             flight.abandon_claim();
             return discovery.start_over();
         };
@@ -95,6 +105,7 @@ impl Worker {
             shift.note_work();
         }
         flight.settle(recorded);
+        flight.resume(answers);
         flight.send(claimed);
         process::flush_statistics(false);
     }
@@ -106,6 +117,7 @@ impl Worker {
     /// Returns when another round is due, or else with the time at which to be started again.
     fn wait_for_work(&mut self) -> Option<Time> {
         process::report_activity(false, &self.flight.describe());
+        metrics::current().in_flight.set(self.flight.scheduler.slots() as u64);
         let since = Instant::now();
         loop {
             if process::reload_settings() {

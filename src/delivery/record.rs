@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use uuid::Uuid;
 
 use super::flight::{Flight, Landed, Ticket};
+use super::observe::Observation;
 use super::tally::Tallies;
 use crate::pg::datum::{Tid, Time};
 use crate::pg::spi::{Row, Spi, statement};
@@ -14,6 +15,7 @@ statement!(LOCK = "lock.sql");
 statement!(STILL_CLAIMED = "still_claimed.sql");
 statement!(LOG = "log.sql");
 statement!(FINISH = "finish.sql");
+statement!(ANNOUNCE_EXHAUSTED = "announce_exhausted.sql");
 statement!(REQUEUE = "requeue.sql");
 
 /// Response bodies in one batch, which keeps its arrays far below Postgres's limit.
@@ -25,17 +27,18 @@ pub struct Recorded {
     /// Those of them whose rows a user has locked.
     pub held_up: FxHashSet<Uuid>,
     pub tallies: Tallies,
+    pub observations: Vec<Observation>,
 }
 
 /// A result with its locked queue row, brought up to date.
-struct Entry<'a> {
-    ticket: &'a Ticket,
-    attempt: Option<&'a Attempt>,
+pub struct Entry<'a> {
+    pub ticket: &'a Ticket,
+    pub attempt: Option<&'a Attempt>,
     place: Tid,
     event_id: Uuid,
-    event: &'a str,
-    attempt_count: i32,
-    forced: bool,
+    pub event: &'a str,
+    pub attempt_count: i32,
+    pub forced: bool,
     last_attempt_at: Option<Time>,
     created_at: Time,
     /// None leaves the delivery where it is in the queue.
@@ -68,7 +71,14 @@ pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
     requeue(spi, &entries);
     let mut tallies = flight.tallies.clone();
     finish(spi, &entries, &mut tallies);
-    Some(Recorded { tried: batch.len(), held_up, tallies: tallies.apply(spi, &flight.settings) })
+    let observations =
+        entries.iter().filter_map(|entry| Observation::of(entry, flight.settings.log_attempts)).collect();
+    Some(Recorded {
+        tried: batch.len(),
+        held_up,
+        tallies: tallies.apply(spi, &flight.settings),
+        observations,
+    })
 }
 
 fn next_batch(landed: &[Landed]) -> &[Landed] {
@@ -88,6 +98,11 @@ fn counts(attempt: &Attempt) -> bool {
 }
 
 impl<'a> Entry<'a> {
+    pub fn final_state(&self) -> Option<FinalState> {
+        let Next::Finish(state) = self.next? else { return None };
+        Some(state)
+    }
+
     fn new(Landed { ticket, attempt }: &'a Landed, mut row: Row<'a>) -> Self {
         let attempt = attempt.as_ref();
         let (place, event_id, event) = (row.get(), row.get(), row.get());
@@ -133,7 +148,7 @@ fn log(spi: &Spi, entries: &[Entry<'_>]) {
 }
 
 fn requeue(spi: &Spi, entries: &[Entry<'_>]) {
-    let rows: Vec<_> = entries.iter().filter(|entry| !matches!(entry.next, Some(Next::Finish(_)))).collect();
+    let rows: Vec<_> = entries.iter().filter(|entry| entry.final_state().is_none()).collect();
     if rows.is_empty() {
         return;
     }
@@ -151,11 +166,7 @@ fn requeue(spi: &Spi, entries: &[Entry<'_>]) {
 }
 
 fn finish(spi: &Spi, entries: &[Entry<'_>], tallies: &mut Tallies) {
-    let ended = |entry: &Entry<'_>| -> Option<FinalState> {
-        let Next::Finish(state) = entry.next? else { return None };
-        Some(state)
-    };
-    let rows: Vec<_> = entries.iter().filter_map(|entry| Some((entry, ended(entry)?))).collect();
+    let rows: Vec<_> = entries.iter().filter_map(|entry| Some((entry, entry.final_state()?))).collect();
     if rows.is_empty() {
         return;
     }
@@ -172,6 +183,10 @@ fn finish(spi: &Spi, entries: &[Entry<'_>], tallies: &mut Tallies) {
         spi.column(&rows, |(entry, _)| entry.created_at),
     ];
     spi.run(&FINISH, &columns);
+    let exhausted: Vec<_> = rows.iter().filter(|(_, state)| *state == FinalState::Exhausted).collect();
+    if !exhausted.is_empty() {
+        spi.run(&ANNOUNCE_EXHAUSTED, &[spi.column(&exhausted, |(entry, _)| entry.ticket.delivery)]);
+    }
     for (Entry { ticket, .. }, state) in rows {
         tallies.count(ticket.grant.endpoint, &ticket.owner, state);
     }

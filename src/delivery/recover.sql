@@ -1,5 +1,5 @@
--- $1 this worker's token. Releases the claims of workers that have died, and says whether that
--- was all of them. An interrupted attempt is logged but not counted.
+-- $1 this worker's token. Releases the claims of workers that have died, and counts those
+-- released and those found. An interrupted attempt is logged but not counted.
 WITH orphan AS (
     SELECT ctid FROM angarium_internal.queue WHERE claimed_by <> $1
 ), unlocked AS (
@@ -18,4 +18,4 @@ WITH orphan AS (
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM unlocked))
     RETURNING 1
 )
-SELECT (SELECT count(*) FROM released) = (SELECT count(*) FROM orphan)
+SELECT (SELECT count(*) FROM released), (SELECT count(*) FROM orphan)

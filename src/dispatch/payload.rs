@@ -32,8 +32,8 @@ impl<'a> Payload<'a> {
         Self::Checked(parsed.or_raise())
     }
 
-    pub fn json(self) -> Json<'a> {
-        match self {
+    pub fn json(&self) -> Json<'a> {
+        match *self {
             Self::Checked(json) => json,
             Self::Typed(payload) => {
                 let text = value::to_text(payload);

@@ -1,10 +1,11 @@
 //! The checks behind `sql/endpoints.sql`. Each raises, or returns its input as it is stored.
 
 use angarium_core::destination::Destination;
+use angarium_core::headers::{self, Source};
 use angarium_core::refusal::{Kind, Refusal};
 use angarium_core::retry::Schedule;
-use angarium_core::signature::standard::Secret;
-use angarium_core::{event, headers, send, text};
+use angarium_core::signature::{Scheme, hmac};
+use angarium_core::{event, send, text};
 use pgrx::prelude::*;
 
 use super::load::parse_networks;
@@ -50,22 +51,40 @@ fn parse_patterns<'a>(patterns: Option<Array<'a, &'a str>>) -> Vec<String> {
         .or_raise()
 }
 
+/// With no scheme, the secret is for a user's signer and only has to be there.
 #[pg_extern(sql = false)]
-fn parse_secret(secret: &str) -> &str {
+fn parse_secret<'a>(secret: &'a str, signing: Option<&str>) -> &'a str {
     text::check_length("signing secret", secret, 4096).or_raise();
-    Secret::parse(secret).or_raise();
+    match signing {
+        Some(signing) => {
+            signing.parse().and_then(|scheme: Scheme| scheme.signer(secret)).map(drop).or_raise()
+        }
+        None => hmac::Key::parse(secret).map(drop).or_raise(),
+    }
     text::trim(secret)
 }
 
+/// No two of an endpoint's options may set the same header.
 #[pg_extern(sql = false)]
-fn check_headers(headers: &str, has_basic_auth: bool) {
-    if headers::parse(headers).or_raise().contains_key("authorization") && has_basic_auth {
+fn check_headers(custom: &str, has_basic_auth: bool, signing: &str) {
+    let custom = headers::parse(custom, Source::User).or_raise();
+    let scheme: Scheme = signing.parse().or_raise();
+    let mut names: Vec<&str> = custom.keys().chain(scheme.own_headers()).map(|name| name.as_str()).collect();
+    names.extend(has_basic_auth.then_some("authorization"));
+    names.sort_unstable();
+    if let Some([name, _]) = names.array_windows().find(|[one, next]| one == next) {
         Err(Refusal::invalid(
-            "endpoint has both a user in its URL and an Authorization header",
-            "Keep one of the two.",
+            format!("header \"{name}\" is set by two of the endpoint's options"),
+            "Keep it in one of custom_headers, signing and the URL, whose user sets Authorization.",
         ))
         .or_raise()
     }
+}
+
+/// What is wrong with the headers that a hook returned, if anything.
+#[pg_extern(sql = false)]
+fn flaw_in_headers(json: &str, from_signer: bool) -> Option<String> {
+    headers::parse(json, if from_signer { Source::Signer } else { Source::User }).err().map(|why| why.message)
 }
 
 #[pg_extern(sql = false)]

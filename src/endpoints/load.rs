@@ -1,17 +1,20 @@
 //! Reading endpoints for sending, with their secrets opened and the settings applied.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use angarium_core::destination::Destination;
 use angarium_core::envelope::Envelope;
+use angarium_core::headers::{self, Source};
 use angarium_core::keyring::{Keyring, Purpose};
 use angarium_core::refusal::Refusal;
 use angarium_core::request::{self, Target};
 use angarium_core::retry::RetryPolicy;
-use angarium_core::signature::standard::Secret;
-use angarium_core::{IpNet, headers, text};
+use angarium_core::signature::{Scheme, Signer};
+use angarium_core::{IpNet, text};
 use uuid::Uuid;
 
+use crate::pg::datum::Time;
 use crate::pg::spi::{Row, Spi, statement};
 use crate::settings::Settings;
 
@@ -33,6 +36,8 @@ pub struct Endpoint {
     pub concurrency: usize,
     pub envelope: Envelope,
     pub retry: Arc<RetryPolicy>,
+    /// Whether a user's function has to be asked before each attempt.
+    pub has_hooks: bool,
     /// Fails with `Kind::Unavailable` while its key is missing, and otherwise when the settings
     /// no longer allow its URL.
     pub target: Result<Arc<Target>, Refusal>,
@@ -55,11 +60,19 @@ pub fn load(
             retry_on: choice(row.get()).unwrap_or_default(),
             ..settings.retry
         };
+        let has_hooks = row.get();
         let target = match status {
             Status::Deleted => Err(Refusal::invalid("endpoint is deleted", "Create a new endpoint.")),
             _ => keys.map_err(Refusal::clone).and_then(|keys| target(id, row, settings, keys)),
         };
-        Endpoint { status, concurrency, envelope, retry: Arc::new(retry), target: target.map(Arc::new) }
+        Endpoint {
+            status,
+            concurrency,
+            envelope,
+            retry: Arc::new(retry),
+            has_hooks,
+            target: target.map(Arc::new),
+        }
     };
     spi.run(&LOAD, &args).zip(wanted).map(read).collect()
 }
@@ -70,20 +83,42 @@ fn choice<T: std::str::FromStr>(column: Option<&str>) -> Option<T> {
 }
 
 fn target(id: Uuid, mut row: Row<'_>, settings: &Settings, keys: &Keyring) -> Result<Target, Refusal> {
+    let signer = signer(id, &mut row, keys)?;
     let mut open =
         |purpose| row.get::<Option<&[u8]>>().map(|sealed| keys.open(id, purpose, sealed)).transpose();
-    let secret = Secret::parse(&open(Purpose::Secret)?.unwrap_or_default())?;
     let basic_auth = open(Purpose::Credentials)?;
-    let custom = open(Purpose::Headers)?.as_deref().map(headers::parse).transpose()?.unwrap_or_default();
+    let custom = open(Purpose::Headers)?.map(|json| headers::parse(&json, Source::User)).transpose()?;
     let destination = Destination::parse(row.get())?;
+    let timeout =
+        |own: Option<f64>, usual| own.map_or(usual, Duration::from_secs_f64).min(settings.longest_timeout);
     Ok(Target {
         policy: destination.policy(&settings.url_rules, row.get(), parse_networks(row.get()))?,
-        headers: request::fixed_headers(&destination, &settings.user_agent, basic_auth.as_deref(), custom)?,
+        headers: request::fixed_headers(
+            &destination,
+            &settings.user_agent,
+            basic_auth.as_deref(),
+            custom.unwrap_or_default(),
+        )?,
         destination,
-        secret,
-        open_timeout: settings.open_timeout,
-        http_timeout: settings.http_timeout,
+        signer,
+        open_timeout: timeout(row.get(), settings.open_timeout),
+        http_timeout: timeout(row.get(), settings.http_timeout),
     })
+}
+
+fn signer(id: Uuid, row: &mut Row<'_>, keys: &Keyring) -> Result<Option<Signer>, Refusal> {
+    let (is_built_in, scheme): (bool, Option<&str>) = (row.get(), row.get());
+    // Opened for a user's signer too, so that its deliveries also wait for a missing key.
+    let secret = keys.open(id, Purpose::Secret, row.get())?;
+    let (retired, until): (Vec<&[u8]>, Vec<Time>) = (row.get(), row.get());
+    if !is_built_in {
+        return Ok(None);
+    }
+    let mut signer = scheme.map_or(Ok(Scheme::Standard), str::parse)?.signer(&secret)?;
+    for (sealed, until) in retired.into_iter().zip(until).filter(|&(_, until)| until > Time::now()) {
+        signer.add_retired(&keys.open(id, Purpose::Secret, sealed)?, until.into());
+    }
+    Ok(Some(signer))
 }
 
 pub(super) fn parse_networks(cidrs: &str) -> Vec<IpNet> {

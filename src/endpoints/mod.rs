@@ -2,5 +2,6 @@
 
 mod checks;
 mod load;
+mod preview;
 
 pub use self::load::{Endpoint, Status, load};

@@ -228,3 +228,49 @@ impl Drop for JsonText<'_> {
         }
     }
 }
+
+/// An array without NULLs, of a type that [`Element`] names.
+impl<'a, T: Column<'a> + Element> Column<'a> for Vec<T> {
+    const TYPES: &'static [Oid] = &[T::ARRAY];
+
+    unsafe fn read(datum: Datum) -> Self {
+        let (mut length, mut by_value, mut alignment) = (0, false, 0);
+        let (mut elements, mut count) = (std::ptr::null_mut(), 0);
+        // SAFETY: the datum is an array of T. Asking for no null flags makes a NULL an error.
+        unsafe {
+            let (array, element) = (pg_sys::pg_detoast_datum(datum.cast_mut_ptr()).cast(), T::TYPES[0]);
+            pg_sys::get_typlenbyvalalign(element, &mut length, &mut by_value, &mut alignment);
+            pg_sys::deconstruct_array(
+                array,
+                element,
+                length.into(),
+                by_value,
+                alignment,
+                &mut elements,
+                std::ptr::null_mut(),
+                &mut count,
+            );
+            (0..count as usize).map(|index| T::read(*elements.add(index))).collect()
+        }
+    }
+}
+
+pub trait Element {
+    const ARRAY: Oid;
+}
+
+impl Element for Time {
+    const ARRAY: Oid = pg_sys::TIMESTAMPTZARRAYOID;
+}
+
+impl Element for &[u8] {
+    const ARRAY: Oid = pg_sys::BYTEAARRAYOID;
+}
+
+pub fn from_sql(id: pgrx::Uuid) -> Uuid {
+    Uuid::from_bytes(*id.as_bytes())
+}
+
+pub fn to_sql(id: Uuid) -> pgrx::Uuid {
+    pgrx::Uuid::from_bytes(id.into_bytes())
+}

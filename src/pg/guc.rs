@@ -81,8 +81,16 @@ pub fn pin(name: &CStr, value: &CStr) {
 
 /// `SET LOCAL`.
 pub fn set_local(name: &CStr, value: &CStr) {
-    let (context, source, action) =
-        (GucContext::PGC_SUSET, GucSource::PGC_S_SESSION, GucAction::GUC_ACTION_LOCAL);
+    set(name, value, GucAction::GUC_ACTION_LOCAL);
+}
+
+/// As a function's SET clause does it, until the current nest level ends.
+pub(super) fn set_for_call(name: &CStr, value: &CStr) {
+    set(name, value, GucAction::GUC_ACTION_SAVE);
+}
+
+fn set(name: &CStr, value: &CStr, action: GucAction::Type) {
+    let (context, source) = (GucContext::PGC_SUSET, GucSource::PGC_S_SESSION);
     // SAFETY: as in `pin`.
     unsafe {
         pg_sys::set_config_option(name.as_ptr(), value.as_ptr(), context, source, action, true, 0, false)

@@ -12,5 +12,6 @@ pub mod process;
 pub mod role;
 pub mod shared;
 pub mod spi;
+mod timeout;
 pub mod transaction;
 pub mod value;

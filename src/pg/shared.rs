@@ -1,4 +1,5 @@
-//! The shared memory in which backends, the launcher and the workers find each other.
+//! The shared memory in which backends, the launcher and the workers find each other,
+//! and count what they do.
 //!
 //! It holds only atomics. No lock is taken, so using it at commit can neither wait nor fail.
 
@@ -7,6 +8,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use pgrx::prelude::*;
 use pgrx::{PGRXSharedMemory, PgAtomic, pg_shmem_init};
 
+use crate::metrics::Board;
 use crate::workers::Roster;
 
 // SAFETY: a roster is atomics only, and its pointers are latches, which are in shared memory too.
@@ -15,14 +17,25 @@ unsafe impl PGRXSharedMemory for Roster {}
 // SAFETY: no other structure has this name.
 static ROSTER: PgAtomic<Roster> = unsafe { PgAtomic::new(c"angarium roster") };
 
+// SAFETY: a board is atomics only.
+unsafe impl PGRXSharedMemory for Board {}
+
+// SAFETY: no other structure has this name.
+static BOARD: PgAtomic<Board> = unsafe { PgAtomic::new(c"angarium metrics") };
+
 // The macro tests for Postgres versions that this crate has no feature for.
 #[allow(unexpected_cfgs, clippy::undocumented_unsafe_blocks)]
 pub fn request() {
     pg_shmem_init!(ROSTER);
+    pg_shmem_init!(BOARD);
 }
 
 pub fn roster() -> &'static Roster {
     ROSTER.get()
+}
+
+pub fn board() -> &'static Board {
+    BOARD.get()
 }
 
 /// A way for any process to wake one other.

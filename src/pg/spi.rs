@@ -117,6 +117,27 @@ impl Spi {
         }
     }
 
+    /// Runs a query that is made at run time on one text parameter, and returns its first value.
+    pub fn query_once(&self, sql: &str, argument: &str) -> Option<&str> {
+        let sql = CString::new(sql).expect("a statement holds no NUL");
+        let (mut type_oid, mut datum) = (pg_sys::TEXTOID, argument.datum()?);
+        // SAFETY: one parameter, of the type that is given.
+        let mut rows = unsafe {
+            let status = pg_sys::SPI_execute_with_args(
+                sql.as_ptr(),
+                1,
+                &mut type_oid,
+                &mut datum,
+                std::ptr::null(),
+                false,
+                1,
+            );
+            assert!(status >= 0, "SPI_execute_with_args failed with {status}");
+            Rows::new(pg_sys::SPI_tuptable)
+        };
+        rows.next()?.get()
+    }
+
     fn plan(&self, statement: &Statement, args: &[Arg<'_>]) -> pg_sys::SPIPlanPtr {
         let mut plan = statement.plan.load(Ordering::Relaxed);
         let mut types: Vec<Oid> = args.iter().map(|arg| arg.type_oid).collect();

@@ -127,6 +127,7 @@ impl Launcher {
 
     fn fill_in_order(&mut self, now: Time) -> Pressure {
         let databases = catalog::open_databases();
+        shared::board().retain(|database| databases.contains_key(&database));
         if std::mem::take(&mut self.visit_all) {
             // Only a worker can see whether a database has the extension. If not, it leaves at once.
             for &database in databases.keys() {
@@ -160,6 +161,8 @@ impl Launcher {
         seat.assign(post, now + RESTART_INTERVAL);
         let (kind, function) = match post.duty {
             Duty::Deliver => ("angarium delivery worker", "angarium_delivery_main"),
+            Duty::Hooks => ("angarium hook worker", "angarium_hooks_main"),
+            Duty::Chores => ("angarium chore worker", "angarium_chores_main"),
         };
         let builder = BackgroundWorkerBuilder::new(&format!(
             "{kind} for {}",

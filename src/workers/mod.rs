@@ -43,6 +43,6 @@ pub fn wake_at_commit(duty: Duty) {
 }
 
 #[pg_extern(sql = false)]
-fn wake_worker() {
-    wake_at_commit(Duty::Deliver);
+fn wake_worker(duty: &str) {
+    wake_at_commit(duty.parse().expect("sql/ names only known duties"));
 }

@@ -19,13 +19,18 @@ const SEATS: usize = 256;
 const REQUESTS: usize = 256;
 
 /// A kind of worker. The values are bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum Duty {
     Deliver = 1,
+    /// Users' functions that a delivery waits for.
+    Hooks = 2,
+    /// Callbacks and pruning, which no delivery waits for.
+    Chores = 4,
 }
 
 impl Duty {
-    pub const ALL: [Self; 1] = [Self::Deliver];
+    pub const ALL: [Self; 3] = [Self::Deliver, Self::Hooks, Self::Chores];
 }
 
 /// A duty in a database. At most one process holds a post.

@@ -10,9 +10,6 @@ use crate::pg::spi::{self, Spi};
 use crate::pg::transaction::{self, Aborted};
 use crate::pg::{catalog, hooks, process, shared};
 
-/// An idle worker leaves after this long, since its slot is one less for parallel queries.
-const IDLE_LIMIT: Duration = Duration::from_secs(60);
-
 /// A busy worker keeps its slot at least this long when databases have to take turns.
 const TURN: Duration = Duration::from_secs(2);
 
@@ -22,6 +19,8 @@ const BACKOFF: Duration = Duration::from_secs(1);
 pub struct Shift {
     seat: &'static Seat,
     extension: pg_sys::Oid,
+    /// An idle worker leaves after this long, since its slot is one less for parallel queries.
+    idle_limit: Duration,
     started: Instant,
     last_busy: Instant,
     last_error: Option<Aborted>,
@@ -29,7 +28,7 @@ pub struct Shift {
 
 impl Shift {
     /// Takes the seat that the launcher assigned. None if there is nothing to do here.
-    pub fn begin(argument: pg_sys::Datum) -> Option<Self> {
+    pub fn begin(argument: pg_sys::Datum, idle_limit: Duration) -> Option<Self> {
         let post = Post::decode(argument.value() as u64)?;
         process::handle_signals();
         hooks::on_exit(|| shared::roster().vacate());
@@ -40,7 +39,14 @@ impl Shift {
             seat.set_return(Time::LATEST);
             return None;
         };
-        Some(Self { seat, extension, started: Instant::now(), last_busy: Instant::now(), last_error: None })
+        Some(Self {
+            seat,
+            extension,
+            idle_limit,
+            started: Instant::now(),
+            last_busy: Instant::now(),
+            last_error: None,
+        })
     }
 
     /// Whether a commit has asked for this worker since its last transaction began.
@@ -85,7 +91,8 @@ impl Shift {
 
     /// Whether an idle worker, whose next work is at `next_work`, should give up its slot.
     pub fn may_rest(&self, next_work: Time) -> bool {
-        let stays_idle = self.last_busy.elapsed() > IDLE_LIMIT && next_work.since(Time::now()) > IDLE_LIMIT;
+        let stays_idle =
+            self.last_busy.elapsed() > self.idle_limit && next_work.since(Time::now()) > self.idle_limit;
         !self.is_woken() && (stays_idle || shared::roster().pressure() != Pressure::None)
     }
 

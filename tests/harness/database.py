@@ -77,6 +77,9 @@ class Database:
     def outcomes(self):
         return [attempt.outcome for attempt in self.attempts()]
 
+    def delivery_of(self, event):
+        return self.row("SELECT * FROM angarium.deliveries WHERE event_id = %s", event)
+
     def delivery(self):
         return self.row("SELECT * FROM angarium.deliveries")
 
@@ -91,8 +94,7 @@ class Database:
         if not self.run("SELECT FROM angarium.endpoints WHERE owner = 'probe'"):
             self.endpoint(receiver.url("/probe"), owner="probe")
         event = self.dispatch(owner="probe")
-        state = "SELECT state = 'succeeded' FROM angarium.deliveries WHERE event_id = %s"
-        wait_for(lambda: self.value(state, event))
+        wait_for(lambda: self.delivery_of(event).state == "succeeded")
 
     def configure(self, **settings):
         self.cluster.configure(**settings)

@@ -25,11 +25,13 @@ pub enum Failure {
     Blocked(String),
     Unresolvable(String),
     Transport(String),
+    /// A signer, header source or URL predicate raised an error.
+    Hook(String),
     /// The endpoint takes no deliveries, so nothing was tried.
     Canceled(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Delivered,
@@ -38,6 +40,8 @@ pub enum Outcome {
     Blocked,
     Unresolvable,
     Canceled,
+    /// The worker stopped before it recorded a result.
+    Interrupted,
 }
 
 impl Attempt {
@@ -49,7 +53,7 @@ impl Attempt {
         match &self.result {
             Ok(Response { status: 200..=299, .. }) => Outcome::Delivered,
             Ok(Response { status: 410, .. }) => Outcome::Gone,
-            Ok(_) | Err(Failure::Transport(_)) => Outcome::Failed,
+            Ok(_) | Err(Failure::Transport(_) | Failure::Hook(_)) => Outcome::Failed,
             Err(Failure::Blocked(_)) => Outcome::Blocked,
             Err(Failure::Unresolvable(_)) => Outcome::Unresolvable,
             Err(Failure::Canceled(_)) => Outcome::Canceled,
@@ -62,7 +66,7 @@ impl Attempt {
 
     pub fn error(&self) -> Option<&str> {
         use Failure::*;
-        let (Blocked(why) | Unresolvable(why) | Transport(why) | Canceled(why)) =
+        let (Blocked(why) | Unresolvable(why) | Transport(why) | Hook(why) | Canceled(why)) =
             self.result.as_ref().err()?;
         Some(why)
     }

@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use url::{Host, Position, Url};
 
 use crate::address::AddressPolicy;
+use crate::hosts::AllowedHosts;
 use crate::refusal::Refusal;
 use crate::text;
 
@@ -43,6 +44,7 @@ pub struct Destination {
 pub struct UrlRules {
     pub block_private_ips: bool,
     pub allow_http: bool,
+    pub allowed_hosts: AllowedHosts,
 }
 
 /// No error quotes the URL, since it may hold a password.
@@ -96,6 +98,7 @@ impl Destination {
         allow_private_network: bool,
         networks: Vec<ipnet::IpNet>,
     ) -> Result<AddressPolicy, Refusal> {
+        rules.allowed_hosts.check(&self.origin.host)?;
         let allow_private = allow_private_network || !rules.block_private_ips;
         let require_private = !self.origin.tls && !rules.allow_http;
         let policy = AddressPolicy { allow_private, require_private, networks };
@@ -142,10 +145,9 @@ mod tests {
 
     use super::*;
 
-    const DEFAULTS: UrlRules = UrlRules { block_private_ips: true, allow_http: false };
-
     fn refusal(url: &str) -> String {
-        Destination::parse(url).and_then(|d| d.policy(&DEFAULTS, false, vec![])).unwrap_err().message
+        let defaults = UrlRules { block_private_ips: true, ..UrlRules::default() };
+        Destination::parse(url).and_then(|d| d.policy(&defaults, false, vec![])).unwrap_err().message
     }
 
     #[test]

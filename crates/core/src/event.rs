@@ -5,6 +5,8 @@ use crate::text;
 
 pub const MAX_PATTERNS: usize = 100;
 
+pub const PING: &str = "angarium.ping";
+
 /// Events under this prefix are angarium's own, and `*` does not match them.
 const OPERATIONAL_PREFIX: &str = "angarium.";
 

@@ -11,11 +11,11 @@ use crate::text;
 pub const MAX_HEADERS: usize = 100;
 pub const MAX_HEADER_BYTES: usize = 16 * 1024;
 
-/// Headers that would spoof a signature or change how the request travels.
-const RESERVED: [&str; 13] = [
-    "webhook-id",
-    "webhook-timestamp",
-    "webhook-signature",
+/// Headers that only a signer may set.
+const SIGNATURE: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
+
+/// Headers that would change how the request travels.
+const TRANSPORT: [&str; 10] = [
     "host",
     "content-length",
     "content-type",
@@ -28,7 +28,14 @@ const RESERVED: [&str; 13] = [
     "trailer",
 ];
 
-pub fn parse_name(input: &str) -> Result<HeaderName, Refusal> {
+/// Where a set of headers comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    User,
+    Signer,
+}
+
+pub fn parse_name(input: &str, source: Source) -> Result<HeaderName, Refusal> {
     // The name is not quoted here: a whole "Authorization: Bearer ..." line is a common slip.
     let name = HeaderName::try_from(text::trim(input)).map_err(|_| {
         Refusal::invalid(
@@ -36,7 +43,7 @@ pub fn parse_name(input: &str) -> Result<HeaderName, Refusal> {
             "Use letters, digits and hyphens in a header name, with no colon or space.",
         )
     })?;
-    if RESERVED.contains(&name.as_str()) {
+    if TRANSPORT.contains(&name.as_str()) || source == Source::User && SIGNATURE.contains(&name.as_str()) {
         return Err(Refusal::invalid(
             format!("header \"{name}\" is reserved"),
             "Leave it out: angarium sets the signature and transport headers itself.",
@@ -46,7 +53,7 @@ pub fn parse_name(input: &str) -> Result<HeaderName, Refusal> {
 }
 
 pub fn parse_value(name: &str, input: &str) -> Result<HeaderValue, Refusal> {
-    HeaderValue::from_str(input.trim_matches([' ', '\t'])).map_err(|_| {
+    HeaderValue::from_bytes(input.trim_matches([' ', '\t']).as_bytes()).map_err(|_| {
         Refusal::invalid(
             format!("the value of header \"{name}\" contains a line break or another control character"),
             "Give the value on one line.",
@@ -55,7 +62,7 @@ pub fn parse_value(name: &str, input: &str) -> Result<HeaderValue, Refusal> {
 }
 
 /// Reads a JSON object of names and values. No error quotes a value.
-pub fn parse(json: &str) -> Result<HeaderMap, Refusal> {
+pub fn parse(json: &str, source: Source) -> Result<HeaderMap, Refusal> {
     let too_large = || {
         Refusal::over_limit(
             format!("custom headers exceed {MAX_HEADERS} headers or {MAX_HEADER_BYTES} bytes"),
@@ -78,7 +85,7 @@ pub fn parse(json: &str) -> Result<HeaderMap, Refusal> {
     }
     let mut headers = HeaderMap::new();
     for (name, value) in &fields {
-        let name = parse_name(name)?;
+        let name = parse_name(name, source)?;
         if headers.insert(&name, parse_value(name.as_str(), value)?).is_some() {
             return Err(Refusal::invalid(
                 format!("header \"{name}\" is given twice"),
@@ -131,7 +138,7 @@ mod tests {
             (json!({"A": "hidden", "a": "hidden"}), "twice"),
             (json!({"A": "hidden".repeat(3000)}), "16384 bytes"),
         ] {
-            let refusal = parse(&input.to_string()).unwrap_err().to_string();
+            let refusal = parse(&input.to_string(), Source::User).unwrap_err().to_string();
             assert!(refusal.contains(cause) && !refusal.contains("hidden"), "{refusal}");
         }
     }
@@ -141,7 +148,7 @@ mod tests {
 
         #[test]
         fn no_accepted_header_can_break_its_line(name in "[aB :\r\n-]{0,3}", value in "[aé \r\n\0]{0,4}") {
-            for (name, value) in parse(&json!({name: value}).to_string()).iter().flatten() {
+            for (name, value) in parse(&json!({name: value}).to_string(), Source::User).iter().flatten() {
                 let line = [name.as_str().as_bytes(), value.as_bytes()].concat();
                 prop_assert!(!line.iter().any(|byte| b"\r\n\0:".contains(byte)));
             }

@@ -11,11 +11,9 @@ use crate::address::AddressPolicy;
 use crate::destination::Destination;
 use crate::headers;
 use crate::refusal::Refusal;
-use crate::signature::standard::Secret;
+use crate::signature::Signer;
 
 const WEBHOOK_ID: HeaderName = HeaderName::from_static("webhook-id");
-const WEBHOOK_TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
-const WEBHOOK_SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
 
 /// All that the I/O thread needs to know about an endpoint.
 pub struct Target {
@@ -23,7 +21,8 @@ pub struct Target {
     pub policy: AddressPolicy,
     /// From [`fixed_headers`].
     pub headers: HeaderMap,
-    pub secret: Secret,
+    /// None if a user's function signs.
+    pub signer: Option<Signer>,
     pub open_timeout: Duration,
     pub http_timeout: Duration,
 }
@@ -31,6 +30,8 @@ pub struct Target {
 pub struct Webhook {
     pub id: Uuid,
     pub body: Bytes,
+    /// What the endpoint's header source and signer gave for this attempt.
+    pub hooked: Option<Box<HeaderMap>>,
 }
 
 /// The headers that are the same on each of an endpoint's requests.
@@ -58,13 +59,15 @@ pub fn fixed_headers(
 
 impl Target {
     pub fn signed_headers(&self, webhook: &Webhook, now: Timestamp) -> HeaderMap {
-        let value = |text: String| HeaderValue::try_from(text).expect("ids and signatures are ASCII");
-        let (id, timestamp) = (webhook.id.to_string(), now.as_second().to_string());
-        let signature = self.secret.sign(&id, &timestamp, &webhook.body);
+        let id = webhook.id.to_string();
         let mut headers = self.headers.clone();
-        headers.insert(WEBHOOK_ID, value(id));
-        headers.insert(WEBHOOK_TIMESTAMP, value(timestamp));
-        headers.insert(WEBHOOK_SIGNATURE, value(signature));
+        headers.insert(WEBHOOK_ID, HeaderValue::from_str(&id).expect("a UUID is ASCII"));
+        if let Some(hooked) = &webhook.hooked {
+            headers.extend(HeaderMap::clone(hooked));
+        }
+        if let Some(signer) = &self.signer {
+            signer.sign(&id, now, &webhook.body, &mut headers);
+        }
         headers
     }
 }

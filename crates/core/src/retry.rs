@@ -19,7 +19,7 @@ const MAX_DELAY: Duration = Duration::from_secs(366 * 24 * 3600);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schedule(Arc<[Duration]>);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum RetryOn {
     #[default]
@@ -38,7 +38,7 @@ pub struct RetryPolicy {
     pub max_retry_after: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum FinalState {
     Succeeded,
@@ -67,7 +67,7 @@ impl RetryPolicy {
             (Outcome::Blocked, _) => return Next::Finish(FinalState::Blocked),
             (Outcome::Canceled, _) => return Next::Finish(FinalState::Canceled),
             (_, Some(backoff)) if self.retries(attempt) => backoff,
-            (Outcome::Failed | Outcome::Unresolvable, _) => return Next::Finish(FinalState::Exhausted),
+            _ => return Next::Finish(FinalState::Exhausted),
         };
         let asked = attempt
             .response()

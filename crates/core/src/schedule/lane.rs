@@ -43,6 +43,7 @@ pub struct Lane {
     /// The payload size of a delivery that was refused, so that it is not looked at in vain.
     pub next_size: usize,
     pub concurrency: usize,
+    pub claims_ahead: bool,
     pub slots: usize,
     pub claimed: usize,
     pub bytes: usize,
@@ -60,6 +61,7 @@ impl Lane {
             admitted_this_turn: 0,
             next_size: 0,
             concurrency,
+            claims_ahead: true,
             slots: 0,
             claimed: 0,
             bytes: 0,
@@ -117,12 +119,17 @@ impl Lane {
 
     pub fn may_claim_ahead(&self) -> bool {
         // Above its cap, which was lowered, the lane has to let runners end.
-        self.slots <= self.concurrency && self.claimed < self.slots + self.depth(self.slots)
+        self.claims_ahead
+            && self.slots <= self.concurrency
+            && self.claimed < self.slots + self.depth(self.slots)
     }
 
     /// The requests that `slots` can finish within the horizon.
     fn depth(&self, slots: usize) -> usize {
-        let each = self.latency.map_or(0, |latency| HORIZON.as_micros() / latency.as_micros().max(100));
+        let each = self
+            .latency
+            .filter(|_| self.claims_ahead)
+            .map_or(0, |latency| HORIZON.as_micros() / latency.as_micros().max(100));
         slots * each as usize
     }
 

@@ -97,13 +97,16 @@ impl Scheduler {
         self.enqueue(endpoint);
     }
 
-    pub fn set_concurrency(&mut self, endpoint: Uuid, slots: usize) {
-        self.lane(endpoint).0.concurrency = slots;
+    /// Sets a lane's cap, and whether it may claim deliveries ahead of a free slot.
+    pub fn configure(&mut self, endpoint: Uuid, concurrency: usize, claims_ahead: bool) {
+        let lane = self.lane(endpoint).0;
+        (lane.concurrency, lane.claims_ahead) = (concurrency, claims_ahead);
     }
 
     /// Gives out turns for about `batch` deliveries. Each offer is closed with [`Self::end_turn`].
     pub fn plan(&mut self, batch: usize) -> Vec<Offer> {
-        let ready: usize = self.turns.iter().take(batch / MIN_TURN).map(|owner| self.owners[owner].ready.len()).sum();
+        let ready: usize =
+            self.turns.iter().take(batch / MIN_TURN).map(|owner| self.owners[owner].ready.len()).sum();
         let turn = (batch / ready.max(1)).max(MIN_TURN);
         let (mut offers, mut passed_over) = (Vec::new(), Vec::new());
         let (mut left, mut contended) = (batch, false);

@@ -1,0 +1,190 @@
+//! A plain HMAC in a header of the user's choice, as GitHub, Slack and Shopify send it.
+
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use hyper::header::{HeaderName, USER_AGENT};
+use serde_json::{Map, Value};
+use strum::{EnumString, VariantNames};
+
+use super::bad_signing;
+use crate::refusal::Refusal;
+use crate::{headers, text};
+
+#[derive(Clone, Copy, Debug, Default, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Digest {
+    #[default]
+    Sha256,
+    Sha512,
+    Sha1,
+    Md5,
+}
+
+#[derive(Clone, Copy, Debug, Default, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Encoding {
+    #[default]
+    Hex,
+    Base64,
+    Base64Urlsafe,
+}
+
+/// The secret's own bytes, not decoded in any way. It is never blank.
+pub struct Key(Vec<u8>);
+
+impl Key {
+    pub fn parse(secret: &str) -> Result<Self, Refusal> {
+        match text::trim(secret) {
+            "" => {
+                Err(Refusal::invalid("signing secret is blank", "Give the secret that the receiver expects."))
+            }
+            secret => Ok(Self(secret.into())),
+        }
+    }
+}
+
+impl Digest {
+    pub fn mac<'a>(self, key: &Key, parts: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+        fn run<'a, M: Mac + KeyInit>(key: &Key, parts: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+            let mac = M::new_from_slice(&key.0).expect("HMAC takes any key length");
+            parts.fold(mac, Mac::chain_update).finalize().into_bytes().to_vec()
+        }
+        match self {
+            Self::Sha256 => run::<Hmac<sha2::Sha256>>(key, parts),
+            Self::Sha512 => run::<Hmac<sha2::Sha512>>(key, parts),
+            Self::Sha1 => run::<Hmac<sha1::Sha1>>(key, parts),
+            Self::Md5 => run::<Hmac<md5::Md5>>(key, parts),
+        }
+    }
+}
+
+impl Encoding {
+    pub fn encode(self, bytes: &[u8]) -> String {
+        match self {
+            Self::Hex => hex::encode(bytes),
+            Self::Base64 => BASE64_STANDARD.encode(bytes),
+            Self::Base64Urlsafe => BASE64_URL_SAFE.encode(bytes),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Part {
+    Text(String),
+    Timestamp,
+    Body,
+}
+
+/// What is signed: text with the placeholders `{timestamp}` and `{body}`.
+#[derive(Clone, Debug)]
+pub struct Template(Vec<Part>);
+
+impl Template {
+    pub fn parse(template: &str) -> Result<Self, &'static str> {
+        let mut parts = Vec::new();
+        for piece in template.split_inclusive('}') {
+            let (text, placeholder) = match piece.rsplit_once('{') {
+                Some((text, "timestamp}")) => (text, Some(Part::Timestamp)),
+                Some((text, "body}")) => (text, Some(Part::Body)),
+                _ => (piece, None),
+            };
+            if text.contains(['{', '}']) {
+                return Err("template has a placeholder other than {timestamp} and {body}");
+            }
+            parts.extend([Part::Text(text.to_owned())].into_iter().chain(placeholder));
+        }
+        match parts.iter().filter(|part| **part == Part::Body).count() {
+            1 => Ok(Self(parts)),
+            _ => Err("template must contain {body} once"),
+        }
+    }
+
+    pub fn has_timestamp(&self) -> bool {
+        self.0.contains(&Part::Timestamp)
+    }
+
+    pub fn fill<'a>(&'a self, timestamp: &'a str, body: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        self.0.iter().map(move |part| match part {
+            Part::Text(text) => text.as_bytes(),
+            Part::Timestamp => timestamp.as_bytes(),
+            Part::Body => body,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Scheme {
+    pub header: HeaderName,
+    pub timestamp_header: Option<HeaderName>,
+    template: Template,
+    digest: Digest,
+    encoding: Encoding,
+    prefix: String,
+}
+
+impl Scheme {
+    pub(super) fn parse(mut options: Map<String, Value>) -> Result<Self, Refusal> {
+        let mut take = |key: &str| match options.remove(key) {
+            Some(Value::String(text)) => Ok(Some(text)),
+            Some(_) => Err(bad_signing(format_args!("{key} is not a string"))),
+            None => Ok(None),
+        };
+        let header = take("header")?.ok_or_else(|| bad_signing("header is required"))?;
+        let name = |name: &str| headers::parse_name(name, headers::Source::User);
+        let template = take("template")?.or(take("signing_string")?);
+        let scheme = Self {
+            header: name(&header)?,
+            timestamp_header: take("timestamp_header")?.as_deref().map(name).transpose()?,
+            template: Template::parse(template.as_deref().unwrap_or("{body}")).map_err(bad_signing)?,
+            digest: choice("digest", take("digest")?).map_err(bad_signing)?,
+            encoding: choice("encoding", take("encoding")?).map_err(bad_signing)?,
+            prefix: take("prefix")?.unwrap_or_default(),
+        };
+        headers::parse_value(&header, &scheme.prefix)?;
+        let timestamp_header = scheme.timestamp_header.as_ref();
+        if let Some(key) = options.keys().next() {
+            Err(bad_signing(format_args!("unknown key {key:?}")))
+        } else if timestamp_header == Some(&scheme.header) {
+            Err(bad_signing("header and timestamp_header are the same"))
+        } else if scheme.header == USER_AGENT || timestamp_header == Some(&USER_AGENT) {
+            Err(bad_signing("User-Agent cannot carry a signature or its timestamp"))
+        } else if scheme.template.has_timestamp() && timestamp_header.is_none() {
+            Err(bad_signing("a template with {timestamp} needs a timestamp_header"))
+        } else {
+            Ok(scheme)
+        }
+    }
+
+    pub fn sign(&self, key: &Key, timestamp: &str, body: &[u8]) -> String {
+        let mac = self.digest.mac(key, self.template.fill(timestamp, body));
+        self.prefix.clone() + &self.encoding.encode(&mac)
+    }
+}
+
+/// One of an enum's names in any letter case, or its default.
+pub fn choice<T: std::str::FromStr + VariantNames + Default>(
+    what: &str,
+    given: Option<impl AsRef<str>>,
+) -> Result<T, String> {
+    let Some(given) = given else { return Ok(T::default()) };
+    given.as_ref().trim().parse().map_err(|_| format!("{what} is not one of {}", T::VARIANTS.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn a_template_fills_like_plain_replacement(text in r"(\{body\}|\{timestamp\}|[{}é:]|body){0,6}") {
+            let replaced = text.replace("{timestamp}", "1").replace("{body}", "B");
+            let is_valid = replaced.matches('B').count() == 1 && !replaced.contains(['{', '}']);
+            let filled = Template::parse(&text).ok().map(|template| template.fill("1", b"B").collect::<Vec<_>>().concat());
+            prop_assert_eq!(filled, is_valid.then(|| replaced.into_bytes()));
+        }
+    }
+}

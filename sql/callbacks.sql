@@ -1,0 +1,97 @@
+CREATE VIEW angarium.callbacks AS
+SELECT name, function AS handler, (handler).role
+FROM angarium_internal.callbacks;
+COMMENT ON VIEW angarium.callbacks IS 'The functions registered with on_event.';
+
+CREATE VIEW angarium.callback_failures AS
+SELECT id, owner, name, (handler).function AS handler, argument, error, created_at, failed_at
+FROM angarium_internal.callback_runs
+WHERE failed_at IS NOT NULL;
+COMMENT ON VIEW angarium.callback_failures IS 'Callbacks that raised an error or timed out.';
+
+CREATE FUNCTION angarium_internal.parse_callback_name(name text) RETURNS text
+IMMUTABLE LANGUAGE sql
+RETURN angarium_internal.parse_choice('callback', name, 'delivery_exhausted', 'endpoint_deactivated', 'endpoint_verified');
+
+CREATE FUNCTION angarium.on_event(name text, handler regproc) RETURNS void
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    made angarium_internal.handler := angarium_internal.make_handler(handler, 'jsonb');
+BEGIN
+    IF handler IS NULL THEN
+        RAISE EXCEPTION 'handler must not be null'
+            USING ERRCODE = 'null_value_not_allowed', HINT = 'To remove a callback, call angarium.off_event.';
+    END IF;
+    INSERT INTO angarium_internal.callbacks VALUES (angarium_internal.parse_callback_name(name), made.function, made)
+    ON CONFLICT ON CONSTRAINT callbacks_pkey DO UPDATE SET handler = excluded.handler;
+END
+$$;
+SELECT angarium_internal.describe('on_event',
+    'Calls handler(jsonb), as the caller, on each delivery_exhausted, endpoint_deactivated or endpoint_verified.');
+
+-- The handler is text, so that one which was dropped can still be named.
+CREATE FUNCTION angarium.off_event(name text, handler text DEFAULT NULL) RETURNS boolean
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    callback text := angarium_internal.parse_callback_name(name);
+    given text[] := parse_ident(handler);
+BEGIN
+    DELETE FROM angarium_internal.callbacks c
+    WHERE c.name = callback AND (given IS NULL OR given IN (parse_ident(c.function), (parse_ident(c.function))[2:2]));
+    RETURN FOUND;
+END
+$$;
+SELECT angarium_internal.describe('off_event', 'Removes one callback, or all of a name. Returns whether there was any.');
+
+-- Queues the callbacks for a change, in the transaction that makes it.
+CREATE FUNCTION angarium_internal.announce(callback text, subject_owner text, subject jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO angarium_internal.callback_runs (owner, name, handler, argument)
+    SELECT subject_owner, c.name, c.handler, subject || jsonb_build_object('callback', c.name)
+    FROM angarium_internal.callbacks c
+    WHERE c.name = callback;
+    IF FOUND THEN
+        PERFORM angarium_internal.wake_worker('chores');
+    END IF;
+END
+$$;
+
+CREATE FUNCTION angarium_internal.take_callback_run() RETURNS uuid
+LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE angarium_internal.callback_runs SET tries = tries + 1
+    WHERE id = (SELECT id FROM angarium_internal.callback_runs WHERE failed_at IS NULL ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)
+    RETURNING id;
+END;
+
+-- The callback's writes commit together with the removal of its run, so they take effect once.
+-- Returns whether it failed, or NULL if the run was erased.
+CREATE FUNCTION angarium_internal.run_callback(run_id uuid) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    run angarium_internal.callback_runs;
+    failure text;
+BEGIN
+    SELECT * INTO run FROM angarium_internal.callback_runs WHERE id = run_id;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    ELSIF run.tries > 3 THEN
+        failure := (run.handler).function || ' failed: its worker stopped each time';
+    ELSE
+        -- Nothing may be left for the commit, which has the worker's rights, or for the next callback.
+        SET CONSTRAINTS ALL IMMEDIATE;
+        SELECT error INTO failure FROM angarium_internal.call_handler(run.handler, run.argument);
+        PERFORM pg_advisory_unlock_all();
+    END IF;
+
+    IF failure IS NULL THEN
+        DELETE FROM angarium_internal.callback_runs WHERE (id, owner) = (run.id, run.owner);
+    ELSE
+        UPDATE angarium_internal.callback_runs SET failed_at = clock_timestamp(), error = failure
+        WHERE (id, owner) = (run.id, run.owner);
+        RAISE WARNING 'angarium callback for %: %', run.name, to_json(failure) USING HINT = 'See angarium.callback_failures.';
+    END IF;
+    RETURN failure IS NOT NULL;
+END
+$$;

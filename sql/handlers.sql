@@ -1,0 +1,45 @@
+-- Registering and calling users' functions.
+
+CREATE FUNCTION angarium_internal.run_as(role text, search_path text, query text, argument text)
+RETURNS TABLE (result text, error text, timed_out boolean)
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'run_as_wrapper';
+
+-- Checks the function's signature, and notes the caller as the role that it will run as.
+CREATE FUNCTION angarium_internal.make_handler(function regproc, takes regtype, gives regtype DEFAULT 'void')
+RETURNS angarium_internal.handler
+STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    caller regrole := angarium_internal.caller();
+    known record;
+BEGIN
+    SELECT p.proname, n.nspname, n.oid AS schema INTO known
+    FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+    WHERE p.oid = function AND p.prokind = 'f' AND NOT p.proretset AND p.pronargs = 1 AND p.proargtypes[0] = takes
+      AND gives IN (p.prorettype, 'void'::regtype) AND NOT n.nspname ^@ 'pg_temp_';
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'function % does not have the signature that is needed', function::regprocedure
+            USING ERRCODE = 'invalid_function_definition',
+                  HINT = format('Give a function, not a temporary one, that takes one %s argument%s.',
+                                takes, ' and returns ' || nullif(gives, 'void'::regtype));
+    END IF;
+    IF NOT has_function_privilege(caller, function, 'EXECUTE') OR NOT has_schema_privilege(caller, known.schema, 'USAGE') THEN
+        RAISE EXCEPTION 'permission denied for function %', function::regprocedure
+            USING ERRCODE = 'insufficient_privilege', HINT = 'It will run as you, so you must be able to call it.';
+    END IF;
+    -- The path that the caller's sessions begin with, so that no other session can choose it.
+    RETURN (format('%I.%I', known.nspname, known.proname), pg_get_userbyid(caller)::text,
+            concat_ws(', ', (SELECT nullif(btrim(reset_val), '') FROM pg_settings WHERE name = 'search_path'),
+                      quote_ident(known.nspname), 'pg_temp'));
+END
+$$;
+
+-- Returns the function's result as text, or else why it failed. A failure's writes are undone.
+CREATE FUNCTION angarium_internal.call_handler(handler angarium_internal.handler, argument anyelement)
+RETURNS TABLE (result text, error text, timed_out boolean)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT call.result, handler.function || ' failed: ' || left(call.error, 1000), call.timed_out
+    FROM angarium_internal.run_as(
+        handler.role, handler.search_path,
+        format('SELECT %s($1::pg_catalog.%s)::pg_catalog.text', handler.function, pg_typeof(argument)),
+        argument::text) AS call
+$$;

@@ -1,0 +1,41 @@
+-- A window of attempts, not of time, so that a row costs the same however busy the endpoint is.
+CREATE VIEW angarium.endpoint_stats AS
+SELECT e.id AS endpoint_id, e.owner, e.name, e.status,
+       recent.attempts, recent.success_rate, recent.latency_p50, recent.latency_p95, recent.latency_p99,
+       queued.backlog, queued.oldest_queued_at, recent.last_success_at, recent.last_error_at, recent.last_error
+FROM angarium.endpoints e,
+LATERAL (
+    SELECT count(*) AS attempts,
+           avg((outcome = 'delivered')::integer)::double precision AS success_rate,
+           percentile_cont(0.5) WITHIN GROUP (ORDER BY duration) AS latency_p50,
+           percentile_cont(0.95) WITHIN GROUP (ORDER BY duration) AS latency_p95,
+           percentile_cont(0.99) WITHIN GROUP (ORDER BY duration) AS latency_p99,
+           max(created_at) FILTER (WHERE outcome = 'delivered') AS last_success_at,
+           max(created_at) FILTER (WHERE outcome <> 'delivered') AS last_error_at,
+           (array_agg(coalesce(error, 'HTTP ' || response_code) ORDER BY created_at DESC)
+               FILTER (WHERE outcome <> 'delivered'))[1] AS last_error
+    FROM (
+        SELECT outcome, duration, error, response_code, created_at FROM angarium_internal.attempts a
+        WHERE (a.endpoint_id, a.owner) = (e.id, e.owner)
+        ORDER BY created_at DESC LIMIT 1000
+    ) AS latest
+    WHERE outcome NOT IN ('canceled', 'interrupted')
+) AS recent,
+LATERAL (
+    SELECT count(*) AS backlog, min(created_at) AS oldest_queued_at FROM angarium_internal.queue q
+    WHERE (q.endpoint_id, q.owner) = (e.id, e.owner) AND NOT q.canceled
+) AS queued;
+COMMENT ON VIEW angarium.endpoint_stats IS
+    'Each endpoint''s backlog, and its success rate, latency in seconds and last error over its last 1,000 attempts.';
+
+CREATE FUNCTION angarium_internal.render_metrics(queue_rows bigint) RETURNS text
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'render_metrics_wrapper';
+
+CREATE FUNCTION angarium.metrics() RETURNS text
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE sql
+RETURN angarium_internal.render_metrics(pg_stat_get_live_tuples('angarium_internal.queue'::regclass));
+SELECT angarium_internal.describe('metrics', 'This database''s counters as Prometheus text. They start again with the server.');
+
+CREATE FUNCTION angarium_internal.reset_metrics() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'reset_metrics_wrapper';
+SELECT angarium_internal.reset_metrics();

@@ -1,0 +1,104 @@
+-- Prunes the next thousand rows of one table after the given id. last_id is NULL when there are no
+-- more. Ids begin with their time, so the walk ends at the cutoff and needs no index of its own.
+-- Rows that someone has locked are left for the next pass.
+CREATE FUNCTION angarium_internal.prune_batch(
+    history text, cutoff timestamptz, after uuid, OUT last_id uuid, OUT removed bigint
+)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    bound uuid := rpad(lpad(to_hex(greatest(floor(extract(epoch FROM cutoff) * 1000), 0)::bigint), 12, '0'), 32, 'f')::uuid;
+BEGIN
+    EXECUTE format(
+        'SELECT id FROM (SELECT %1$I AS id FROM angarium_internal.%2$I WHERE %1$I > $1 AND %1$I <= $2 ORDER BY 1 LIMIT 1000) batch
+         ORDER BY id DESC LIMIT 1',
+        CASE history WHEN 'attempts' THEN 'delivery_id' ELSE 'id' END, history)
+    INTO last_id USING after, bound;
+
+    CASE history
+    WHEN 'attempts' THEN
+        DELETE FROM angarium_internal.attempts WHERE ctid = ANY (ARRAY(
+            SELECT a.ctid FROM angarium_internal.attempts a
+            WHERE a.delivery_id > after AND a.delivery_id <= last_id AND a.created_at < cutoff
+              AND NOT EXISTS (SELECT FROM angarium_internal.queue q WHERE (q.id, q.owner) = (a.delivery_id, a.owner) OFFSET 0)
+            FOR UPDATE SKIP LOCKED));
+    WHEN 'finished' THEN
+        WITH pruned AS (
+            DELETE FROM angarium_internal.finished WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM angarium_internal.finished
+                WHERE id > after AND id <= last_id AND updated_at < cutoff
+                FOR UPDATE SKIP LOCKED))
+            RETURNING id, endpoint_id
+        ), their_attempts AS (
+            DELETE FROM angarium_internal.attempts WHERE delivery_id = ANY (ARRAY(SELECT id FROM pruned))
+        ), their_one_offs AS (
+            DELETE FROM angarium_internal.endpoints WHERE id = ANY (ARRAY(SELECT endpoint_id FROM pruned)) AND one_off
+        )
+        SELECT count(*) INTO removed FROM pruned;
+        RETURN;
+    WHEN 'events' THEN
+        DELETE FROM angarium_internal.events WHERE ctid = ANY (ARRAY(
+            SELECT e.ctid FROM angarium_internal.events e
+            WHERE e.id > after AND e.id <= last_id AND e.created_at < cutoff
+              AND NOT EXISTS (SELECT FROM angarium_internal.queue q WHERE (q.event_id, q.owner) = (e.id, e.owner) OFFSET 0)
+              AND NOT EXISTS (SELECT FROM angarium_internal.finished f WHERE (f.event_id, f.owner) = (e.id, e.owner) OFFSET 0)
+            FOR UPDATE SKIP LOCKED));
+    WHEN 'callback_runs' THEN
+        DELETE FROM angarium_internal.callback_runs WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM angarium_internal.callback_runs
+            WHERE id > after AND id <= last_id AND failed_at < cutoff
+            FOR UPDATE SKIP LOCKED));
+    END CASE;
+    GET DIAGNOSTICS removed = ROW_COUNT;
+END
+$$;
+
+CREATE FUNCTION angarium_internal.prune_table(history text, cutoff timestamptz) RETURNS bigint
+LANGUAGE sql
+BEGIN ATOMIC
+    WITH RECURSIVE batch (last_id, removed) AS (
+        SELECT '00000000-0000-0000-0000-000000000000'::uuid, 0::bigint
+        UNION ALL
+        SELECT next.* FROM batch, angarium_internal.prune_batch(history, cutoff, batch.last_id) AS next
+        WHERE next.last_id IS NOT NULL
+    )
+    SELECT sum(removed)::bigint FROM batch;
+END;
+
+CREATE FUNCTION angarium.prune(
+    older_than interval, attempts_only boolean DEFAULT false,
+    OUT attempts bigint, OUT deliveries bigint, OUT events bigint
+)
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    cutoff timestamptz;
+BEGIN
+    IF older_than IS NULL OR older_than NOT BETWEEN '0' AND '1000 years' THEN
+        RAISE EXCEPTION 'older_than must be an age between 0 and 1000 years'
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'Give an interval, such as ''90 days''.';
+    END IF;
+    cutoff := clock_timestamp() - older_than;
+    PERFORM angarium_internal.prune_table('callback_runs', cutoff);
+    attempts := angarium_internal.prune_table('attempts', cutoff);
+    deliveries := CASE WHEN attempts_only THEN 0 ELSE angarium_internal.prune_table('finished', cutoff) END;
+    events := CASE WHEN attempts_only THEN 0 ELSE angarium_internal.prune_table('events', cutoff) END;
+END
+$$;
+SELECT angarium_internal.describe('prune',
+    'Deletes finished deliveries, their attempts and their events past an age. Returns how many of each.');
+
+CREATE FUNCTION angarium.delete_owner(owner anycompatible) RETURNS void
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    tenant text := angarium_internal.parse_owner(owner);
+BEGIN
+    -- The queue goes before history, so that what the worker moves meanwhile is still caught.
+    DELETE FROM angarium_internal.endpoints t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.queue t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.hook_calls t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.finished t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.attempts t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.events t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.callback_runs t WHERE t.owner = tenant;
+END
+$$;
+SELECT angarium_internal.describe('delete_owner', 'Erases a tenant: its endpoints, secrets, queue and history.');

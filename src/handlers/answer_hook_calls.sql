@@ -1,0 +1,1 @@
+SELECT angarium_internal.answer_hook_calls($1)

@@ -1,0 +1,1 @@
+SELECT EXISTS (SELECT FROM angarium_internal.callback_runs WHERE failed_at IS NULL)

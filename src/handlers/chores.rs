@@ -1,0 +1,56 @@
+//! The chore worker: it runs callbacks and prunes history, in turns.
+
+use std::time::Duration;
+
+use pgrx::prelude::*;
+use uuid::Uuid;
+
+use super::Progress;
+use super::retention::Pruner;
+use crate::metrics;
+use crate::pg::spi::{Spi, statement};
+use crate::pg::{process, transaction};
+use crate::settings::Retention;
+use crate::workers::{self, Duty, Shift};
+
+statement!(CALLBACKS_WAITING = "callbacks_waiting.sql");
+statement!(TAKE_CALLBACK = "take_callback.sql");
+statement!(RUN_CALLBACK = "run_callback.sql");
+
+/// After a restart or a reload, no commit says that there are chores.
+pub fn wake_if_needed(spi: &Spi) {
+    if Retention::load().shortest().is_some() || spi.run(&CALLBACKS_WAITING, &[]).one().get() {
+        workers::wake_at_commit(Duty::Chores);
+    }
+}
+
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+#[pg_guard]
+pub extern "C-unwind" fn angarium_chores_main(argument: pg_sys::Datum) {
+    let Some(shift) = Shift::begin(argument, Duration::from_secs(5)) else { return };
+    let mut pruner = Pruner::new();
+    super::serve(shift, "waiting for callbacks", |shift, reloaded| {
+        if reloaded {
+            pruner = Pruner::new();
+        }
+        let pruning = pruner.step(shift);
+        if run_next_callback(shift) { Progress::Busy } else { pruning }
+    });
+}
+
+/// Returns whether there may be more. A run is counted in a transaction of its own before it
+/// starts, so that a callback which kills this process is not started for ever.
+fn run_next_callback(shift: &mut Shift) -> bool {
+    let taken = shift.transaction(|spi| {
+        transaction::commit_asynchronously();
+        spi.run(&TAKE_CALLBACK, &[]).one().get::<Option<Uuid>>()
+    });
+    let Some(Some(run)) = taken else { return taken.is_none() };
+    shift.note_work();
+    process::report_activity(true, &format!("running callback {run}"));
+    if let Some(Some(failed)) = shift.transaction(|spi| spi.run(&RUN_CALLBACK, &[spi.arg(run)]).one().get()) {
+        metrics::current().count_callback(failed);
+    }
+    true
+}

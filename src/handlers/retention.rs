@@ -1,0 +1,59 @@
+//! Automatic pruning, one small batch to a transaction.
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::Progress;
+use crate::pg::datum::Time;
+use crate::pg::spi::statement;
+use crate::pg::{process, transaction};
+use crate::settings::Retention;
+use crate::workers::Shift;
+
+statement!(PRUNE_BATCH = "prune_batch.sql");
+
+pub struct Pruner {
+    /// What is left of the current pass, last first: each table with the age that it keeps.
+    tables: Vec<(&'static str, Duration)>,
+    after: Uuid,
+    next_pass: Time,
+}
+
+impl Pruner {
+    pub fn new() -> Self {
+        Self { tables: Vec::new(), after: Uuid::nil(), next_pass: Time::EARLIEST }
+    }
+
+    pub fn step(&mut self, shift: &mut Shift) -> Progress {
+        if self.tables.is_empty() && self.next_pass <= Time::now() {
+            self.begin_pass();
+        }
+        let Some(&(table, age)) = self.tables.last() else { return Progress::IdleUntil(self.next_pass) };
+        process::report_activity(true, &format!("pruning {table}"));
+        let batch = shift.transaction(|spi| {
+            transaction::commit_asynchronously();
+            let args = [spi.arg(table), spi.arg(age.as_secs_f64()), spi.arg(self.after)];
+            spi.run(&PRUNE_BATCH, &args).one().get::<Option<Uuid>>()
+        });
+        match batch {
+            Some(Some(last)) => self.after = last,
+            Some(None) => (_, self.after) = (self.tables.pop(), Uuid::nil()),
+            None => {}
+        }
+        Progress::Busy
+    }
+
+    fn begin_pass(&mut self) {
+        let retention = Retention::load();
+        let ages = [
+            ("callback_runs", retention.shortest()),
+            ("events", retention.deliveries),
+            ("finished", retention.deliveries),
+            ("attempts", retention.attempts),
+        ];
+        self.tables = ages.into_iter().filter_map(|(table, age)| Some((table, age?))).collect();
+        let pause = |age: Duration| (age / 10).clamp(Duration::from_secs(1), Duration::from_secs(300));
+        self.next_pass = retention.shortest().map_or(Time::LATEST, |age| Time::now() + pause(age));
+    }
+}

@@ -1,0 +1,1 @@
+SELECT angarium_internal.take_callback_run()

@@ -1,0 +1,1 @@
+SELECT angarium_internal.take_hook_calls($1)

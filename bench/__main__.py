@@ -69,19 +69,14 @@ class Bench:
             return workloads.trigger_time(self.ours(endpoints=1000), body, count)
 
         label = "Trigger with no subscriber, µs per row"
-        ours = self.median(
-            label, partial(trigger, "angarium.dispatch('invoice.paid', NEW.data, NEW.account)")
-        )
+        ours = self.median(label, partial(trigger, "angarium.dispatch('invoice.paid', NEW.data, NEW.account)"))
         look_up = self.median("one look-up", partial(trigger, "FROM accounts WHERE id = NEW.account"))
         yield label, ours, "one look-up", look_up
 
     def latency(self) -> Iterator[Row]:
         stopwatch = workloads.Stopwatch()
         ours, theirs = (
-            [
-                workloads.latency(kind(self.cluster, stopwatch.origin), stopwatch, 300)
-                for _ in range(self.runs)
-            ]
+            [workloads.latency(kind(self.cluster, stopwatch.origin), stopwatch, 300) for _ in range(self.runs)]
             for kind in (Angarium, BaselineJob)
         )
         for index, name in enumerate(["p50", "p99"]):

@@ -34,9 +34,7 @@ class Sender(ABC):
 
     def fill(self, count: int, payload: str) -> None:
         """Queues a backlog, spread over the endpoints."""
-        self.value(
-            f"SELECT count({self.enqueue(f'n % {self.endpoints}', payload)}) FROM generate_series(1, {count}) n"
-        )
+        self.value(f"SELECT count({self.enqueue(f'n % {self.endpoints}', payload)}) FROM generate_series(1, {count}) n")
 
     @abstractmethod
     def install(self) -> None: ...

@@ -88,9 +88,7 @@ def trigger_time(sender: Sender, body: str, count: int) -> float:
         CREATE TRIGGER fire AFTER INSERT ON invoices FOR EACH ROW EXECUTE FUNCTION fire();
         ANALYZE""")
     started = time.perf_counter()
-    sender.connection.execute(
-        f"INSERT INTO invoices SELECT n, -n, {payload()} FROM generate_series(1, {count}) n"
-    )
+    sender.connection.execute(f"INSERT INTO invoices SELECT n, -n, {payload()} FROM generate_series(1, {count}) n")
     return (time.perf_counter() - started) / count * 1e6
 
 

@@ -129,9 +129,7 @@ def test_a_resolver_that_never_answers_holds_up_no_one_else(db, receiver, namese
 
 def test_the_look_up_at_registration_is_bounded_and_can_be_canceled(db, nameserver):
     nameserver.zone["silent.test"] = SILENT
-    canceler = threading.Thread(
-        target=lambda: wait_for(lambda: nameserver.queries) and db.connection.cancel()
-    )
+    canceler = threading.Thread(target=lambda: wait_for(lambda: nameserver.queries) and db.connection.cancel())
     canceler.start()
     with pytest.raises(psycopg.errors.QueryCanceled):
         db.call("create_endpoint", "https://silent.test/")

@@ -145,9 +145,7 @@ def test_deleting_cancels_the_queue_and_keeps_history(db, receiver):
 
 def test_an_update_applies_to_retries_that_are_waiting(db, receiver):
     receiver.script("/old", 500)
-    endpoint = db.endpoint(
-        receiver.url("/old", host="u:p@127.0.0.1"), retry_schedule=",".join(["50ms"] * 200)
-    )
+    endpoint = db.endpoint(receiver.url("/old", host="u:p@127.0.0.1"), retry_schedule=",".join(["50ms"] * 200))
     db.dispatch()
     receiver.wait()
     db.call("update_endpoint", endpoint.id, url=receiver.url("/new"), custom_headers='{"A": "b"}')
@@ -209,10 +207,7 @@ def test_canceling_in_flight_lets_the_attempt_end_and_stops_retries(db, receiver
 def test_random_changes_under_load_leave_every_delivery_finished_and_logged(db, receiver, seed):
     chance = random.Random(seed)
     db.configure(auto_disable_endpoint_after=3, retry_schedule="0ms,5ms")
-    replies = [
-        Reply(chance.choice([200] * 40 + [500] * 20 + [410]), delay=chance.random() / 200)
-        for _ in range(5000)
-    ]
+    replies = [Reply(chance.choice([200] * 40 + [500] * 20 + [410]), delay=chance.random() / 200) for _ in range(5000)]
     receiver.script("/", *replies, 200)
     endpoints = [db.endpoint(receiver.url(), max_concurrency=chance.randint(1, 8)).id for _ in range(4)]
     for _ in range(400):

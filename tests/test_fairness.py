@@ -13,9 +13,7 @@ def test_a_hanging_receiver_delays_no_other_and_no_transaction_stays_open(db, re
         db.endpoint(receiver.url(path))
     db.dispatch()
     db.wait_for_states(delivering=1, succeeded=99)
-    activity = (
-        "SELECT state, query, xact_start, backend_xmin, backend_xid FROM pg_stat_activity WHERE pid = %s"
-    )
+    activity = "SELECT state, query, xact_start, backend_xmin, backend_xid FROM pg_stat_activity WHERE pid = %s"
     worker = db.worker_pid()
     wait_for(lambda: db.row(activity, worker) == ("idle", "sending: 1 requests in flight", None, None, None))
     receiver.release()

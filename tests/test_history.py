@@ -8,10 +8,7 @@ from .harness.waiting import wait_for
 
 
 def sizes(db):
-    return [
-        db.value(f"SELECT count(*) FROM angarium.{name}")
-        for name in ["delivery_attempts", "deliveries", "events"]
-    ]
+    return [db.value(f"SELECT count(*) FROM angarium.{name}") for name in ["delivery_attempts", "deliveries", "events"]]
 
 
 def make_history(db, receiver, finished):
@@ -76,9 +73,8 @@ def test_delete_owner_leaves_no_row_of_the_tenant_even_with_requests_in_flight(d
 
 def test_a_dump_restores_every_row_and_usable_secrets(cluster, db, receiver):
     db.run("CREATE ROLE app; SELECT angarium.allow('app', 'dispatch')")
-    db.run(
-        "CREATE FUNCTION callback(jsonb) RETURNS int RETURN 1; SELECT angarium.on_event('endpoint_verified', 'callback')"
-    )
+    db.run("CREATE FUNCTION callback(jsonb) RETURNS int RETURN 1")
+    db.call("on_event", "endpoint_verified", "callback")
     db.call("define_event", "shared", schema="true")
     make_history(db, receiver, 3)
     cluster.run("pg_dump", "-Fc", "-f", "dump", db.name)

@@ -11,17 +11,13 @@ from .harness.waiting import wait_for
 
 @pytest.fixture
 def app(db):
-    db.run(
-        "CREATE ROLE app LOGIN; SELECT angarium.allow('app', 'admin'); GRANT CREATE ON SCHEMA public TO app"
-    )
+    db.run("CREATE ROLE app LOGIN; SELECT angarium.allow('app', 'admin'); GRANT CREATE ON SCHEMA public TO app")
     with db.another("app") as session:
         yield session
 
 
 def define(session, name, body, takes="request jsonb", gives="jsonb"):
-    session.run(
-        f"CREATE FUNCTION {name}({takes}) RETURNS {gives} LANGUAGE plpgsql AS $$ BEGIN {body}; END $$"
-    )
+    session.run(f"CREATE FUNCTION {name}({takes}) RETURNS {gives} LANGUAGE plpgsql AS $$ BEGIN {body}; END $$")
     return name
 
 
@@ -42,10 +38,7 @@ def test_a_signer_signs_each_attempt_with_its_own_roles_rights(db, app, receiver
             hashlib.md5(signed).hexdigest(),
             "app",
         )
-        assert (
-            abs(int(request.headers["x-time"]) - request.at) < 5
-            and "webhook-signature" not in request.headers
-        )
+        assert abs(int(request.headers["x-time"]) - request.at) < 5 and "webhook-signature" not in request.headers
     assert db.call("preview", db.delivery().id).headers["x-role"] == "app"
 
 
@@ -55,9 +48,7 @@ def test_a_header_source_runs_once_for_each_attempt_beside_the_built_in_signatur
     secret = app.endpoint(receiver.url(), header_source=source, custom_headers='{"authorization": "0"}')[1]
     db.dispatch_many(500)
     db.wait_for_states(succeeded=500)
-    assert sorted(int(request.headers["authorization"]) for request in receiver.requests) == list(
-        range(1, 501)
-    )
+    assert sorted(int(request.headers["authorization"]) for request in receiver.requests) == list(range(1, 501))
     assert all(Webhook(secret).verify(request.body, request.headers) for request in receiver.requests)
     assert not db.run("SELECT FROM angarium_internal.hook_calls")
 

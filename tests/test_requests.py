@@ -52,9 +52,7 @@ def test_the_grace_period_setting_is_the_default_window(db, receiver):
 
 def test_custom_headers_are_sent_once_and_can_replace_the_user_agent(db, receiver):
     db.configure(user_agent="Shop/2")
-    endpoint = db.endpoint(
-        receiver.url(), custom_headers='{"user-AGENT": "Own", "Authorization": " Bearer é "}'
-    )
+    endpoint = db.endpoint(receiver.url(), custom_headers='{"user-AGENT": "Own", "Authorization": " Bearer é "}')
     fields = deliver(db, receiver).fields
     assert [value for name, value in fields if name in ("user-agent", "authorization")] == ["Own", "Bearer é"]
     db.call("update_endpoint", endpoint.id, reset=["custom_headers"])
@@ -81,9 +79,7 @@ def test_plain_hmac_signs_the_template(db, receiver, digest, encoding, encode):
     signing = json.dumps({**signing, "digest": digest, "encoding": encoding})
     db.endpoint(receiver.url(), secret="any text!", signing=signing)
     request = deliver(db, receiver)
-    mac = hmac.digest(
-        b"any text!", f"v0:{request.headers['x-time']}:".encode() + request.body, digest.lower()
-    )
+    mac = hmac.digest(b"any text!", f"v0:{request.headers['x-time']}:".encode() + request.body, digest.lower())
     assert request.headers["x-sig"] == "v°=" + encode(mac).decode()
     assert abs(int(request.headers["x-time"]) - request.at) < 5 and "webhook-signature" not in request.headers
 

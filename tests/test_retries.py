@@ -15,8 +15,7 @@ OK = b"HTTP/1.1 200 OK\r\n"
 
 def waits(db):
     return [
-        wait.total_seconds()
-        for (wait,) in db.run("SELECT next_attempt_at - last_attempt_at FROM angarium.deliveries")
+        wait.total_seconds() for (wait,) in db.run("SELECT next_attempt_at - last_attempt_at FROM angarium.deliveries")
     ]
 
 

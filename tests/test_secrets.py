@@ -20,9 +20,7 @@ def test_no_secret_reaches_a_table_the_wal_or_the_log(own_cluster, receiver):
     db.run(f"SELECT angarium.create_endpoint('{url}', {arguments}, allow_private_network => true)")
     db.dispatch()
     (request,) = receiver.wait()
-    assert (
-        Webhook(SECRET).verify(request.body, request.headers) and request.headers["x-token"] == "tok-en-123"
-    )
+    assert Webhook(SECRET).verify(request.body, request.headers) and request.headers["x-token"] == "tok-en-123"
 
     db.wait_for_states(succeeded=1)
     db.cluster.stop()

@@ -92,9 +92,7 @@ def test_workers_exit_when_the_postmaster_dies(own_cluster):
     wait_for(lambda: not any(is_running(pid) for (pid,) in processes))
 
 
-def test_nothing_is_sent_before_a_synchronous_standby_has_it_and_the_server_still_stops(
-    own_cluster, receiver
-):
+def test_nothing_is_sent_before_a_synchronous_standby_has_it_and_the_server_still_stops(own_cluster, receiver):
     db = Database.create(own_cluster(synchronous_standby_names="absent", synchronous_commit="off"), "app")
     db.endpoint(receiver.url())
     db.dispatch()

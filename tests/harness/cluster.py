@@ -103,9 +103,7 @@ class Cluster:
     def configure(self, **settings: object) -> None:
         """Sets angarium's settings, and returns once the server has read them."""
         for name, value in settings.items():
-            self.execute(
-                sql.SQL("ALTER SYSTEM SET angarium.{} = {}").format(sql.Identifier(name), str(value))
-            )
+            self.execute(sql.SQL("ALTER SYSTEM SET angarium.{} = {}").format(sql.Identifier(name), str(value)))
         self.reload()
 
     def reload(self) -> None:

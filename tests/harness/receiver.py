@@ -117,9 +117,7 @@ class Receiver:
     async def _exchange(self, reader, writer, connection):
         line, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().split("\r\n")[:-2]
         fields = [(name.lower(), value.strip()) for name, value in (each.split(":", 1) for each in lines)]
-        request = Request(
-            line, fields, await reader.readexactly(int(dict(fields)["content-length"])), connection
-        )
+        request = Request(line, fields, await reader.readexactly(int(dict(fields)["content-length"])), connection)
         script = self._scripts.get(request.path, [Reply()])
         reply = script.pop(0) if len(script) > 1 else script[0]
         self.in_flight[request.path] += 1

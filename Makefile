@@ -29,7 +29,7 @@ lint:
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
 	$(VENV)/shellcheck --external-sources scripts/* .ci/run
-	target/node/bin/oxlint --deny-warnings bench/baseline-job/worker.js
+	PATH="$(CURDIR)/target/node/bin:$$PATH" oxlint --deny-warnings bench/baseline-job/worker.js
 
 bench: build
 	@scripts/setup test bench

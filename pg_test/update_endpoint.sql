@@ -29,6 +29,7 @@ CALL pg_temp.refused($$update_endpoint(pg_temp.id(), signing => '{}', signer => 
 CALL pg_temp.refused($$update_endpoint(pg_temp.id(), 'https://localhost/')$$, '22023', 'private address');
 CALL pg_temp.refused($$update_endpoint(pg_temp.id(), reset => '{url}')$$, '22023', 'invalid option to reset');
 CALL pg_temp.refused($$update_endpoint(pg_temp.id(), open_timeout => '0')$$, '22023', 'open_timeout');
+CALL pg_temp.refused($$update_endpoint(pg_temp.id(), http_timeout => '-1 year +360 days +1s')$$, '22023', 'http_timeout');
 CALL pg_temp.refused($$rotate_secret(pg_temp.id(), '-1s')$$, '22023', 'grace');
 CALL pg_temp.refused($$rotate_secret(pg_temp.id(), secret => ' ')$$, '22023', 'blank');
 CALL pg_temp.refused($$rotate_secret(pg_temp.id()) FROM generate_series(1, 32)$$, '54000', '32 rotated secrets');

@@ -45,7 +45,7 @@ $$;
 CREATE FUNCTION angarium_internal.parse_timeout(what text, given interval) RETURNS interval
 IMMUTABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF given NOT BETWEEN '1ms' AND '1 day' THEN
+    IF extract(epoch FROM given) NOT BETWEEN 0.001 AND 86400 THEN
         RAISE EXCEPTION '% must be between 1 millisecond and 1 day', what
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Give an interval, such as ''10s''.';
     END IF;

@@ -12,7 +12,7 @@ DECLARE
     caller regrole := angarium_internal.caller();
     known record;
 BEGIN
-    SELECT p.proname, n.nspname, n.oid AS schema INTO known
+    SELECT p.proname, p.proowner, n.nspname, n.oid AS schema INTO known
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
     WHERE p.oid = function AND p.prokind = 'f' AND NOT p.proretset AND p.pronargs = 1 AND p.proargtypes[0] = takes
       AND gives IN (p.prorettype, 'void'::regtype) AND NOT n.nspname ^@ 'pg_temp_';
@@ -27,19 +27,35 @@ BEGIN
             USING ERRCODE = 'insufficient_privilege', HINT = 'It will run as you, so you must be able to call it.';
     END IF;
     -- The path that the caller's sessions begin with, so that no other session can choose it.
-    RETURN (format('%I.%I', known.nspname, known.proname), pg_get_userbyid(caller)::text,
+    RETURN (format('%I.%I', known.nspname, known.proname),
+            pg_get_userbyid(known.proowner)::text, pg_get_userbyid(caller)::text,
             concat_ws(', ', (SELECT nullif(btrim(reset_val), '') FROM pg_settings WHERE name = 'search_path'),
                       quote_ident(known.nspname), 'pg_temp'));
 END
 $$;
 
 -- Returns the function's result as text, or else why it failed. A failure's writes are undone.
-CREATE FUNCTION angarium_internal.call_handler(handler angarium_internal.handler, argument anyelement)
-RETURNS TABLE (result text, error text, timed_out boolean)
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT call.result, handler.function || ' failed: ' || left(call.error, 1000), call.timed_out
-    FROM angarium_internal.run_as(
-        handler.role, handler.search_path,
-        format('SELECT %s($1::pg_catalog.%s)::pg_catalog.text', handler.function, pg_typeof(argument)),
-        argument::text) AS call
+-- An error may quote the function's input, so the secret that it was given is taken out.
+CREATE FUNCTION angarium_internal.call_handler(
+    handler angarium_internal.handler, argument anyelement, secret text DEFAULT NULL,
+    OUT result text, OUT error text, OUT timed_out boolean
+)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- Whoever creates a function under the name of a dropped one must not inherit its role.
+    IF EXISTS (
+        SELECT FROM pg_proc p, pg_roles r
+        WHERE (p.pronamespace, p.proname) = (to_regnamespace(quote_ident((parse_ident(handler.function))[1])), (parse_ident(handler.function))[2])
+          AND r.rolname = handler.role
+          AND pg_get_userbyid(p.proowner) <> handler.function_owner AND NOT pg_has_role(p.proowner, r.oid, 'USAGE')
+    ) THEN
+        error := 'its owner is not the one that it was registered with';
+    ELSE
+        SELECT * INTO result, error, timed_out FROM angarium_internal.run_as(
+            handler.role, handler.search_path,
+            format('SELECT %s($1::pg_catalog.%s)::pg_catalog.text', handler.function, pg_typeof(argument)), argument::text);
+    END IF;
+    secret := rtrim(regexp_replace(secret, '^whsec_', ''), '=');
+    error := handler.function || ' failed: ' || left(coalesce(replace(error, secret, '(secret)'), error), 1000);
+END
 $$;

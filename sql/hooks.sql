@@ -60,9 +60,7 @@ DECLARE
     headers text;
 BEGIN
     SELECT call.result, call.error, call.timed_out INTO headers, answer.error, answer.timed_out
-    FROM angarium_internal.call_handler(handler, request) AS call;
-    -- An error may quote its input.
-    answer.error := coalesce(replace(answer.error, request ->> 'secret', '(secret)'), answer.error);
+    FROM angarium_internal.call_handler(handler, request, request ->> 'secret') AS call;
     IF answer.error IS NULL AND is_signer AND coalesce(headers, '{}') = '{}' THEN
         answer.error := handler.function || ' failed: it returned no header';
     END IF;
@@ -103,14 +101,15 @@ $$;
 
 -- Picks the next endpoint with calls after the given one, round and round. The try is committed
 -- before any hook runs, so that a hook which kills its worker is not run for ever.
-CREATE FUNCTION angarium_internal.take_hook_calls(last_endpoint uuid) RETURNS uuid
+CREATE FUNCTION angarium_internal.take_hook_calls(last_endpoint uuid, resting uuid[]) RETURNS uuid
 LANGUAGE sql
 BEGIN ATOMIC
     UPDATE angarium_internal.hook_calls SET tries = tries + 1
     WHERE id = coalesce(
-        (SELECT id FROM angarium_internal.hook_calls WHERE answered_by IS NULL AND endpoint_id > last_endpoint
-         ORDER BY endpoint_id, id LIMIT 1),
-        (SELECT id FROM angarium_internal.hook_calls WHERE answered_by IS NULL ORDER BY endpoint_id, id LIMIT 1))
+        (SELECT id FROM angarium_internal.hook_calls WHERE answered_by IS NULL AND endpoint_id <> ALL (resting)
+         AND endpoint_id > last_endpoint ORDER BY endpoint_id, id LIMIT 1),
+        (SELECT id FROM angarium_internal.hook_calls WHERE answered_by IS NULL AND endpoint_id <> ALL (resting)
+         ORDER BY endpoint_id, id LIMIT 1))
     RETURNING endpoint_id;
 END;
 

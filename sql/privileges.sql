@@ -41,6 +41,12 @@ BEGIN
         FROM pg_class c
         WHERE 'read' = ANY (levels) AND c.relnamespace = 'angarium'::regnamespace
           AND c.oid IN (SELECT angarium_internal.members('pg_class'))
+        UNION ALL
+        -- What pg_dump reads. The secrets in it are sealed.
+        SELECT needed FROM pg_extension e, LATERAL (
+            SELECT 'USAGE ON SCHEMA angarium_internal' UNION ALL SELECT format('SELECT ON %s', unnest(e.extconfig)::regclass)
+        ) AS dump (needed)
+        WHERE 'admin' = ANY (levels) AND e.extname = 'angarium'
     LOOP
         EXECUTE format('GRANT %s TO %s', privilege, grantee);
     END LOOP;

@@ -94,7 +94,6 @@ BEGIN
     -- The queue goes before history, so that what the worker moves meanwhile is still caught.
     DELETE FROM angarium_internal.endpoints t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.queue t WHERE t.owner = tenant;
-    DELETE FROM angarium_internal.hook_calls t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.finished t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.attempts t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.events t WHERE t.owner = tenant;

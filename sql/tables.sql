@@ -3,7 +3,7 @@
 -- that write these tables have checked every value.
 
 -- A user's function, with the role and the search_path that it runs under. Names survive a dump.
-CREATE TYPE angarium_internal.handler AS (function text, role text, search_path text);
+CREATE TYPE angarium_internal.handler AS (function text, function_owner text, role text, search_path text);
 
 CREATE TABLE angarium_internal.endpoints (
     id uuid NOT NULL,

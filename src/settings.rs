@@ -28,6 +28,9 @@ const MEGABYTE: i32 = 1 << 20;
 /// A whole response is never larger, so that a batch of them always fits in memory.
 const MAX_RESPONSE_BYTES: i32 = 16 * MEGABYTE;
 
+/// All responses together have to fit in one array, also after replacement characters tripled them.
+const MAX_RESPONSE_MEMORY: usize = 256 << 20;
+
 #[derive(Clone, Copy, PartialEq, Eq, PostgresGucEnum)]
 pub enum LogAttempts {
     #[name = c"off"]
@@ -52,7 +55,7 @@ static MAX_RETRY_AFTER: Number = Number::new(3600);
 static AUTO_DISABLE_ENDPOINT_AFTER: Number = Number::new(-1);
 static SIGNING_SECRET_GRACE_PERIOD: Number = Number::new(24 * 3600);
 static DELIVERING_TIMEOUT: Number = Number::new(15 * 60_000);
-static HANDLER_TIMEOUT: Number = Number::new(30_000);
+static HANDLER_TIMEOUT: Number = Number::new(10_000);
 static DELIVERY_ATTEMPT_RETENTION: Number = Number::new(-1);
 static DELIVERY_RETENTION: Number = Number::new(-1);
 static STRICT_EVENTS: Flag = Flag::new(false);
@@ -277,6 +280,7 @@ impl Settings {
             client: ClientOptions {
                 nameservers: string(&NAMESERVERS).parse().or_raise(),
                 ca_file: Some(string(&CA_FILE)).filter(|path| !path.is_empty()).map(PathBuf::from),
+                max_response_memory: positive(&MAX_BYTES_IN_FLIGHT).min(MAX_RESPONSE_MEMORY),
                 max_response_body_bytes: count(&MAX_RESPONSE_BODY_BYTES)
                     .unwrap_or(MAX_RESPONSE_BYTES as usize),
             },

@@ -156,3 +156,11 @@ def test_a_private_ca_is_trusted_only_through_ca_file(db, tls_receiver, ca_file,
     db.configure(ca_file="")
     db.dispatch()
     db.wait_for_states(exhausted=7, succeeded=2)
+
+
+def test_a_ca_file_that_goes_missing_breaks_no_parallel_query(db, ca_file):
+    db.configure(ca_file=ca_file)
+    ca_file.unlink()
+    db.run("""CREATE TABLE t AS SELECT generate_series(1, 1000) n;
+              SET min_parallel_table_scan_size = 0; SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0""")
+    assert db.value("EXPLAIN (ANALYZE, FORMAT JSON) TABLE t")[0]["Plan"]["Workers Launched"] > 0

@@ -153,3 +153,24 @@ def test_an_unfit_handler_is_refused(db, app):
         db.call("on_event", "invoice.paid", "closed")
     with refused("22004", "must not be null"):
         db.call("on_event", "endpoint_verified", None)
+
+
+def test_a_stranger_cannot_take_over_a_dropped_function(db, app):
+    register(db, "NULL")
+    db.run("DROP FUNCTION callback")
+    app.run("CREATE FUNCTION callback(jsonb) RETURNS void LANGUAGE sql AS 'INSERT INTO private VALUES (1)'")
+    verify_an_endpoint(db)
+    assert "its owner is not the one" in failure(db)
+
+
+def test_a_trigger_that_a_cascade_fires_cannot_register_as_the_sessions_role(db, app):
+    register(app, SEEN, names=[])
+    app.run("""
+        CREATE TABLE parents (id int PRIMARY KEY); CREATE TABLE children (id int REFERENCES parents ON DELETE CASCADE);
+        INSERT INTO parents VALUES (1); INSERT INTO children VALUES (1);
+        CREATE FUNCTION enlist() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN PERFORM angarium.on_event('endpoint_verified', 'callback'); RETURN OLD; END $$;
+        CREATE TRIGGER enlist BEFORE DELETE ON children FOR EACH ROW EXECUTE FUNCTION enlist();
+    """)
+    with refused("42501", "cannot tell the calling role"):
+        db.run("DELETE FROM parents")

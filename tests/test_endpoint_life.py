@@ -230,3 +230,12 @@ def test_random_changes_under_load_leave_every_delivery_finished_and_logged(db, 
     last_outcome = {a.delivery_id: a.outcome for a in db.attempts()}
     ends = {"succeeded": "delivered", "exhausted": "failed", "gone": "gone", "canceled": "canceled"}
     assert {d.id: ends[d.state] for d in db.run("SELECT * FROM angarium.deliveries")} == last_outcome
+
+
+def test_what_the_worker_puts_back_is_claimed_in_the_same_transaction(db, receiver):
+    receiver.script("/", 500, Reply(held=True))
+    db.configure(retry_schedule="0ms")
+    db.endpoint(receiver.url())
+    db.dispatch()
+    receiver.wait(2)
+    assert db.value("SELECT q.xmin = a.xmin FROM angarium_internal.queue q, angarium_internal.attempts a")

@@ -73,11 +73,12 @@ def test_delete_owner_leaves_no_row_of_the_tenant_even_with_requests_in_flight(d
 
 def test_a_dump_restores_every_row_and_usable_secrets(cluster, db, receiver):
     db.run("CREATE ROLE app; SELECT angarium.allow('app', 'dispatch')")
+    db.run("CREATE ROLE backup LOGIN; SELECT angarium.allow('backup', 'admin')")
     db.run("CREATE FUNCTION callback(jsonb) RETURNS int RETURN 1")
     db.call("on_event", "endpoint_verified", "callback")
     db.call("define_event", "shared", schema="true")
     make_history(db, receiver, 3)
-    cluster.run("pg_dump", "-Fc", "-f", "dump", db.name)
+    cluster.run("pg_dump", "-Ubackup", "-Fc", "-f", "dump", db.name)
     cluster.execute("CREATE DATABASE copy")
     cluster.run("pg_restore", "--exit-on-error", "-d", "copy", "dump")
     with Database(cluster, "copy") as copy:

@@ -57,7 +57,7 @@ def test_a_header_source_runs_once_for_each_attempt_beside_the_built_in_signatur
     ("option", "body", "cause"),
     [
         ("signer", "RETURN NULL", "it returned no header"),
-        ("signer", "RETURN (request ->> 'secret')::int", 'type integer: "(secret)"'),
+        ("signer", "RETURN (request ->> 'secret')::int", 'type integer: "whsec_(secret)="'),
         ("signer", "PERFORM FROM pg_authid", "permission denied"),
         ("header_source", """RETURN '{"webhook-signature": "v1,"}'""", "reserved"),
         ("header_source", """RETURN '{"a": "b\\r\\nc: d"}'""", "line break"),

@@ -11,11 +11,12 @@ READ |= {"callbacks", "callback_failures", "metrics", "wait_for"}
 MANAGE = {f"{verb}_endpoint" for verb in ["create", "update", "delete", "pause", "enable", "verify"]}
 MANAGE |= {"dispatch", "rotate_secret", "signing_secret", "ping", "send", "redeliver", "cancel", "preview"}
 MANAGE |= {"define_event", "undefine_event", "on_event", "off_event"} | READ
+DUMPED = {"queue", "finished", "attempts", "callback_runs", "url_predicate"}
 LEVELS = {
     "dispatch": {"dispatch"},
     "read": READ,
     "manage": MANAGE,
-    "admin": MANAGE | {"may_open_private_network", "set_url_predicate", "prune", "delete_owner"},
+    "admin": MANAGE | {"may_open_private_network", "set_url_predicate", "prune", "delete_owner"} | DUMPED,
 }
 
 REACHABLE = """

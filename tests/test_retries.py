@@ -158,3 +158,13 @@ def test_nothing_that_a_receiver_sends_harms_the_worker_or_another_delivery(db, 
                        FROM angarium.delivery_attempts a JOIN angarium.endpoints e ON e.id = a.endpoint_id""")
     assert sorted(logged) == sorted((name, code, body, bool(code)) for name, (_, code, body) in cases.items())
     assert db.worker_pid() == worker
+
+
+def test_a_kept_alive_connection_that_breaks_late_costs_its_attempt(db, receiver):
+    receiver.script("/", 200, Reply(delay=1.1, raw=b"", close=True), 200)
+    db.endpoint(receiver.url(), retry_schedule="")
+    db.dispatch()
+    db.wait_for_states(succeeded=1)
+    db.dispatch()
+    db.wait_for_states(succeeded=1, exhausted=1)
+    assert len(receiver.requests) == 2

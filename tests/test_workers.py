@@ -217,3 +217,28 @@ def test_an_unfit_server_or_database_is_refused_with_the_fix(own_cluster, cluste
 def test_a_bad_setting_is_refused_when_it_is_set(db, setting):
     with refused("22023", "invalid value for parameter"):
         db.run(f"ALTER SYSTEM SET angarium.{setting}")
+
+
+def test_a_database_that_refused_connections_for_a_while_is_served_again(db, receiver):
+    db.endpoint(receiver.url())
+    worker = db.worker_pid()
+    db.cluster.execute(f"ALTER DATABASE {db.name} ALLOW_CONNECTIONS false")
+    os.kill(worker, signal.SIGTERM)
+    wait_for(lambda: not db.cluster.worker_pid(db.name))
+    db.dispatch()
+    with Database.create(db.cluster, "other") as other:
+        other.let_worker_catch_up(receiver)
+    db.cluster.execute(f"ALTER DATABASE {db.name} ALLOW_CONNECTIONS true")
+    db.wait_for_states(succeeded=1)
+
+
+def test_databases_with_hooks_all_deliver_when_slots_are_short(own_cluster, receiver):
+    cluster = own_cluster(max_worker_processes=4)
+    databases = [Database.create(cluster, f"app_{n}") for n in range(3)]
+    for db in databases:
+        db.run("CREATE FUNCTION source(jsonb) RETURNS jsonb RETURN NULL::jsonb")
+        db.endpoint(receiver.url(), header_source="source")
+    for db in databases:
+        db.dispatch()
+    for db in databases:
+        db.wait_for_states(succeeded=1, timeout=40)

@@ -108,7 +108,7 @@ fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Cla
             grant,
 
             retry: Arc::clone(&endpoint.retry),
-            claimed: started,
+            waiting_since: started,
         };
         let request = request(id, endpoint, row);
         let call = (endpoint.has_hooks && request.is_ok()).then(Uuid::now_v7);

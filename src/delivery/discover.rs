@@ -9,7 +9,7 @@ use std::time::Duration;
 use angarium_core::attempt::Outcome;
 use angarium_core::schedule::Position;
 
-use super::RECHECK_INTERVAL;
+use super::POLL_INTERVAL;
 use super::flight::Flight;
 use super::hooks::{self, Answer};
 use crate::handlers::chores;
@@ -35,54 +35,38 @@ pub struct Discovery {
     seen: Option<Seen>,
     next_sweep: Time,
     next_due: Time,
-    /// Whether some claim of an earlier worker may still stand.
-    recovering: bool,
-    /// Whether the last round found no such claim left, which holds once that round has committed.
-    recovered: bool,
+    /// When to look for the claims of other workers again, because some of them were locked.
+    next_recovery: Time,
 }
 
 impl Discovery {
     pub fn new() -> Self {
-        Self {
-            seen: None,
-            next_sweep: Time::EARLIEST,
-            next_due: Time::LATEST,
-            recovering: true,
-            recovered: false,
-        }
+        Self { seen: None, next_sweep: Time::EARLIEST, next_due: Time::LATEST, next_recovery: Time::LATEST }
     }
 
     /// Forgets what was seen, for when a round was rolled back or the settings have changed.
     pub fn start_over(&mut self) {
-        (self.next_sweep, self.recovered) = (Time::EARLIEST, false);
+        self.next_sweep = Time::EARLIEST;
     }
 
     /// The time at which there is something to look for, even if no one commits.
     pub fn next_work(&self) -> Time {
-        self.next_due.min(self.next_sweep)
+        self.next_due.min(self.next_sweep).min(self.next_recovery)
     }
 
     /// Tells the scheduler what is new, and returns the time up to which deliveries are due,
     /// with what the hook worker has answered.
     pub fn run(&mut self, spi: &Spi, flight: &mut Flight) -> (Time, Vec<Answer>) {
-        self.recovering &= !self.recovered;
-        if self.recovering {
-            // A row that someone has locked is skipped, and tried again in the next round.
-            let mut row = spi.run(&RECOVER, &[spi.arg(flight.token)]).one();
-            let (released, found): (i64, i64) = (row.get(), row.get());
-            metrics::current().count_attempts(Outcome::Interrupted, released as u64);
-            self.recovered = released == found;
-        }
-
         let mut clock = spi.run(&CLOCK, &[]).one();
         let now = Seen { snapshot: clock.get::<&str>().to_owned(), at: clock.get() };
         self.next_due = clock.get::<Option<Time>>().unwrap_or(Time::LATEST);
-        if self.recovering && !self.recovered {
-            self.next_due = self.next_due.min(now.at + RECHECK_INTERVAL);
-        }
 
         let clock_went_back = self.seen.as_ref().is_some_and(|seen| now.at < seen.at);
         let sweep = flight.directory.take_new_keys() || clock_went_back || now.at >= self.next_sweep;
+        if sweep || now.at >= self.next_recovery {
+            self.next_recovery =
+                if recover(spi, flight.token) { Time::LATEST } else { now.at + POLL_INTERVAL };
+        }
         let seen = self.seen.as_ref().filter(|_| !sweep);
         let snapshot = seen.map(|seen| seen.snapshot.as_str());
         for mut row in spi.run(&CHANGED_ENDPOINTS, &[spi.arg(snapshot)]) {
@@ -112,4 +96,13 @@ impl Discovery {
         }
         (self.seen.insert(now).at, answers)
     }
+}
+
+/// Releases the claims of workers that have died, or that came with a restored dump.
+/// Returns false if some of them are locked.
+fn recover(spi: &Spi, token: i64) -> bool {
+    let mut row = spi.run(&RECOVER, &[spi.arg(token)]).one();
+    let (released, found): (i64, i64) = (row.get(), row.get());
+    metrics::current().count_attempts(Outcome::Interrupted, released as u64);
+    released == found
 }

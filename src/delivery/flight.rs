@@ -32,7 +32,8 @@ pub struct Ticket {
     pub owner: Arc<str>,
     pub grant: Grant,
     pub retry: Arc<RetryPolicy>,
-    pub claimed: Instant,
+    /// When it began to wait, for its hook or for a slot.
+    pub waiting_since: Instant,
 }
 
 pub struct Claimed {
@@ -73,8 +74,8 @@ pub struct Flight {
     hooked: FxHashMap<Uuid, Job<Ticket>>,
     /// Results that are not recorded yet, oldest first.
     pub landed: Vec<Landed>,
-    /// How many of `landed` were tried and found locked.
-    held_up: usize,
+    /// How many at the front of `landed` were tried and found locked.
+    pub held_up: usize,
     /// Effects on endpoints whose rows were locked.
     pub tallies: Tallies,
     /// Places in the queue where a locked row was passed over.
@@ -134,7 +135,10 @@ impl Flight {
     pub fn send(&mut self, claimed: Vec<Claimed>) {
         self.open_claim = OpenClaim::default();
         let mut runners = Vec::new();
-        for Claimed { ticket, request, call } in claimed {
+        let now = Instant::now();
+        for Claimed { mut ticket, request, call } in claimed {
+            // The commit may have been slow, which is not the endpoint's doing.
+            ticket.waiting_since = now;
             let Grant { endpoint, with_slot, .. } = ticket.grant;
             match (request, call) {
                 (Ok((target, webhook)), Some(call)) => {
@@ -162,10 +166,11 @@ impl Flight {
             match headers {
                 Ok(headers) => {
                     job.webhook.hooked = Some(headers.into());
+                    job.ticket.waiting_since = Instant::now();
                     self.directory.outbox(endpoint).push(job);
                 }
                 Err(failure) => {
-                    let took = job.ticket.claimed.elapsed();
+                    let took = job.ticket.waiting_since.elapsed();
                     self.land(job.ticket, Attempt::not_dialled(failure), took);
                 }
             }
@@ -187,7 +192,7 @@ impl Flight {
         }
         if Instant::now() >= self.next_tidy {
             self.next_tidy = Instant::now() + RECHECK_INTERVAL;
-            self.recall_waiting(|ticket| ticket.claimed.elapsed() > MAX_WAIT_FOR_SLOT);
+            self.recall_waiting(|ticket| ticket.waiting_since.elapsed() > MAX_WAIT_FOR_SLOT);
             for (offer, position) in self.skipped.drain(..) {
                 self.scheduler.notice(offer.endpoint, &offer.owner, position, 1);
             }

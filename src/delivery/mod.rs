@@ -147,8 +147,9 @@ impl Worker {
     }
 
     fn time_to_leave(&self, next_work: Time) -> Option<Time> {
-        let Flight { scheduler, settings, .. } = &self.flight;
+        let Flight { scheduler, settings, tallies, .. } = &self.flight;
         match scheduler.claimed() {
+            _ if !tallies.is_empty() => None,
             0 if settings.enabled && !scheduler.is_idle() => self.shift.is_over().then(Time::now),
             0 => self.shift.may_rest(next_work).then_some(next_work),
             _ => None,

@@ -18,7 +18,7 @@ statement!(FINISH = "finish.sql");
 statement!(ANNOUNCE_EXHAUSTED = "announce_exhausted.sql");
 statement!(REQUEUE = "requeue.sql");
 
-/// Response bodies in one batch, which keeps its arrays far below Postgres's limit.
+/// New response bodies in one batch, which keeps its arrays far below Postgres's limit.
 const MAX_BATCH_BYTES: usize = 32 << 20;
 
 pub struct Recorded {
@@ -47,7 +47,7 @@ pub struct Entry<'a> {
 
 /// Never waits for a user's transaction: a result whose row is locked is kept for a later round.
 pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
-    let batch = next_batch(&flight.landed);
+    let batch = &flight.landed[..flight.held_up + batch_size(&flight.landed[flight.held_up..])];
     if batch.is_empty() && flight.tallies.is_empty() {
         return None;
     }
@@ -81,7 +81,7 @@ pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
     })
 }
 
-fn next_batch(landed: &[Landed]) -> &[Landed] {
+fn batch_size(landed: &[Landed]) -> usize {
     let mut bytes = 0;
     let fits = |landed: &&Landed| {
         let before = bytes;
@@ -89,7 +89,7 @@ fn next_batch(landed: &[Landed]) -> &[Landed] {
             landed.attempt.as_ref().and_then(Attempt::response).map_or(0, |response| response.body.len());
         before < MAX_BATCH_BYTES
     };
-    &landed[..landed.iter().take_while(fits).count()]
+    landed.iter().take_while(fits).count()
 }
 
 /// A cancellation is logged, but is no attempt.

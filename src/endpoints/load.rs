@@ -89,8 +89,11 @@ fn target(id: Uuid, mut row: Row<'_>, settings: &Settings, keys: &Keyring) -> Re
     let basic_auth = open(Purpose::Credentials)?;
     let custom = open(Purpose::Headers)?.map(|json| headers::parse(&json, Source::User)).transpose()?;
     let destination = Destination::parse(row.get())?;
-    let timeout =
-        |own: Option<f64>, usual| own.map_or(usual, Duration::from_secs_f64).min(settings.longest_timeout);
+    let timeout = |own: Option<f64>, usual| {
+        own.and_then(|own| Duration::try_from_secs_f64(own).ok())
+            .unwrap_or(usual)
+            .min(settings.longest_timeout)
+    };
     Ok(Target {
         policy: destination.policy(&settings.url_rules, row.get(), parse_networks(row.get()))?,
         headers: request::fixed_headers(

@@ -19,7 +19,7 @@ fn caller() -> pg_sys::Oid {
     role::caller().unwrap_or_else(|| {
         error::raise(
             PgSqlErrorCode::ERRCODE_INSUFFICIENT_PRIVILEGE,
-            "cannot tell the calling role within a security-restricted operation",
+            "cannot tell the calling role within a maintenance command or a foreign key's action",
             "Call this function from an ordinary statement.",
         )
     })

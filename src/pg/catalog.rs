@@ -14,8 +14,13 @@ pub fn current_database() -> Oid {
     unsafe { pg_sys::MyDatabaseId }
 }
 
-/// The databases that accept connections, with their names. Needs a transaction.
-pub fn open_databases() -> HashMap<Oid, String> {
+pub struct Database {
+    pub name: String,
+    pub accepts_connections: bool,
+}
+
+/// Needs a transaction.
+pub fn databases() -> HashMap<Oid, Database> {
     let mut databases = HashMap::new();
     // SAFETY: an ordinary catalog scan; only the fixed-size part of each row is read.
     unsafe {
@@ -25,9 +30,9 @@ pub fn open_databases() -> HashMap<Oid, String> {
             pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_mut()
         {
             let row = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_database>(tuple);
-            if (*row).datallowconn && (*row).datconnlimit != HALF_DROPPED {
-                let name = CStr::from_ptr((*row).datname.data.as_ptr());
-                databases.insert((*row).oid, name.to_string_lossy().into_owned());
+            if (*row).datconnlimit != HALF_DROPPED {
+                let name = CStr::from_ptr((*row).datname.data.as_ptr()).to_string_lossy().into_owned();
+                databases.insert((*row).oid, Database { name, accepts_connections: (*row).datallowconn });
             }
         }
         pg_sys::heap_endscan(scan);

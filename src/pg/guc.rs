@@ -47,7 +47,9 @@ unsafe extern "C-unwind" fn hook<C: Check>(
     // when the hook returns false.
     unsafe {
         let text = if (*value).is_null() { c"" } else { CStr::from_ptr(*value) };
-        let Err(refusal) = C::check(&text.to_string_lossy(), pg_sys::IsTransactionState()) else {
+        // A parallel worker takes over its leader's settings inside a transaction too.
+        let on_request = pg_sys::IsTransactionState() && pg_sys::MyBgworkerEntry.is_null();
+        let Err(refusal) = C::check(&text.to_string_lossy(), on_request) else {
             return true;
         };
         let keep = |text: String| {

@@ -16,12 +16,15 @@ static ACTING: AtomicU32 = AtomicU32::new(0);
 
 /// The role on whose behalf the current code runs, outside any SECURITY DEFINER function.
 /// None where Postgres runs one role's code in another's session, as it does for an index
-/// expression during a superuser's ANALYZE.
+/// expression during a superuser's ANALYZE, or for a trigger that a foreign key's cascade fires.
 pub fn caller() -> Option<Oid> {
-    match ACTING.load(Ordering::Relaxed) {
-        // SAFETY: plain reads of this backend's state.
-        0 => unsafe { (!pg_sys::InSecurityRestrictedOperation()).then(|| pg_sys::GetOuterUserId()) },
-        role => Some(role.into()),
+    // SAFETY: plain reads of this backend's state.
+    unsafe {
+        match ACTING.load(Ordering::Relaxed) {
+            _ if pg_sys::InNoForceRLSOperation() => None,
+            0 => (!pg_sys::InSecurityRestrictedOperation()).then(|| pg_sys::GetOuterUserId()),
+            role => Some(role.into()),
+        }
     }
 }
 

@@ -126,27 +126,34 @@ impl Launcher {
     }
 
     fn fill_in_order(&mut self, now: Time) -> Pressure {
-        let databases = catalog::open_databases();
+        let databases = catalog::databases();
         shared::board().retain(|database| databases.contains_key(&database));
         if std::mem::take(&mut self.visit_all) {
             // Only a worker can see whether a database has the extension. If not, it leaves at once.
-            for &database in databases.keys() {
+            for (&database, _) in databases.iter().filter(|(_, database)| database.accepts_connections) {
                 self.want(Post { database, duty: Duty::Deliver }, now);
             }
         }
         let mut due: Vec<_> =
             self.wanted.iter().map(|(&post, &at)| (at, post)).filter(|(at, _)| *at <= now).collect();
-        due.sort_by_key(|&(at, _)| at);
+        // A delivery worker that waits for hooks is using its own slot for nothing.
+        due.sort_by_key(|&(at, post)| (post.duty != Duty::Hooks, at));
         for (at, post) in due {
-            if catalog::is_locked(post.database) {
+            let delivers = self.roster.seat_of(Post { duty: Duty::Deliver, ..post }).is_some();
+            let Some(database) =
+                databases.get(&post.database).filter(|_| post.duty != Duty::Hooks || delivers)
+            else {
+                self.wanted.remove(&post);
+                continue;
+            };
+            if !database.accepts_connections || catalog::is_locked(post.database) {
+                self.wanted.insert(post, now + RESTART_INTERVAL);
                 continue;
             }
             if self.roster.seat_of(post).is_some() {
                 self.roster.wake(post);
-            } else if let Some(name) = databases.get(&post.database)
-                && !self.start(post, name, now)
-            {
-                return self.out_of_slots(name, now.since(at), now);
+            } else if !self.start(post, &database.name, now) {
+                return self.out_of_slots(&database.name, now.since(at), now);
             }
             self.wanted.remove(&post);
         }

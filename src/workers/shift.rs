@@ -86,7 +86,9 @@ impl Shift {
 
     /// Whether to start nothing new, so that another database can have this process slot.
     pub fn is_over(&self) -> bool {
-        shared::roster().pressure() == Pressure::Overdue && self.started.elapsed() > TURN
+        // Turns differ in length, or workers that each wait for a hook worker would all leave at once.
+        let turn = TURN + TURN * (process::id() % 4) as u32 / 4;
+        shared::roster().pressure() == Pressure::Overdue && self.started.elapsed() > turn
     }
 
     /// Whether an idle worker, whose next work is at `next_work`, should give up its slot.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-#[derive(Clone, Debug)]
+use crate::send::Allowance;
+
+#[derive(Debug)]
 pub struct Attempt {
     pub ended_at: Timestamp,
     /// None when nothing was dialled.
@@ -12,11 +14,13 @@ pub struct Attempt {
     pub result: Result<Response, Failure>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug, Default)]
 pub struct Response {
     pub status: u16,
     pub retry_after: Option<String>,
     pub body: String,
+    /// Counts the body against the worker's memory for as long as it is held.
+    pub allowance: Allowance,
 }
 
 /// Why there was no response.

@@ -48,7 +48,8 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N], Refusal> {
 }
 
 fn key_problem(message: String) -> Refusal {
-    let hint = "Restore the key file from its backup, or point angarium.key_file at it.";
+    let hint =
+        "Add the key from your backup as a line of angarium.key_file, and keep the lines that are there.";
     Refusal::new(Kind::Unavailable, message, hint)
 }
 

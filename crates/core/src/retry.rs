@@ -143,7 +143,7 @@ mod tests {
     }
 
     fn answered(status: u16, retry_after: &str) -> Attempt {
-        let response = Response { status, retry_after: Some(retry_after.into()), body: String::new() };
+        let response = Response { status, retry_after: Some(retry_after.into()), ..Response::default() };
         Attempt { ended_at: "2026-07-04T12:00:00Z".parse().unwrap(), duration: None, result: Ok(response) }
     }
 

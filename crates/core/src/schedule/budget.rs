@@ -31,7 +31,7 @@ impl Budget {
         let reserve = match standing {
             Standing::Prompt => held_by_owner.min(self.capacity / 64),
             Standing::First => held_by_owner.min(self.capacity / 10),
-            Standing::Further => self.capacity / 5,
+            Standing::Further => (self.capacity / 10 + held_by_owner).min(self.capacity / 5),
         };
         amount + reserve <= self.free()
     }

@@ -104,7 +104,7 @@ impl Lane {
     /// Believes bad news at once and good news slowly.
     pub fn observe(&mut self, took: Duration) {
         self.latency = Some(match self.latency {
-            Some(usual) if took < PROMPT => (usual.min(PROMPT) * 7 + took) / 8,
+            Some(usual) if took < PROMPT => (usual.min(4 * PROMPT) * 7 + took) / 8,
             _ => took,
         });
     }

@@ -84,9 +84,27 @@ fn one_owners_hanging_endpoints_leave_room_for_another_owner() {
     assert!(model.in_flight.len() >= 2000);
     model.queue("healthy", 1000, 1000, 1000);
     model.claim_all();
-    assert_eq!(model.answer(Duration::from_millis(100), |endpoint| endpoint == id(1000)), 1);
+    assert!(model.answer(Duration::from_millis(100), |endpoint| endpoint == id(1000)) > 0);
     model.claim_all();
     assert_eq!(model.claimed_for(1000), 64);
+}
+
+#[test]
+fn another_owners_slow_endpoint_still_gets_its_cap() {
+    let mut model = Model::new(LIMITS);
+    (0..100).for_each(|endpoint| model.queue("hanging", endpoint, 100, 1000));
+    model.claim_all();
+    model.queue("slow", 100, 1000, 1000);
+    model.claim_all();
+    assert_eq!(model.claimed_for(100), 64);
+}
+
+#[test]
+fn one_quick_answer_does_not_make_a_hanging_endpoint_prompt() {
+    let mut lane = Lane::new("a".into(), 64);
+    lane.observe(Duration::from_secs(10));
+    lane.observe(Duration::ZERO);
+    assert_eq!(lane.standing(1), budget::Standing::Further);
 }
 
 #[test]

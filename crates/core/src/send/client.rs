@@ -4,6 +4,7 @@ use std::error::Error;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use http_body_util::Full;
 use hyper::{Method, Request};
@@ -11,6 +12,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
+use super::Allowance;
 use super::connection::{Connection, ExchangeError};
 use super::pool::{HostPool, Pool};
 use super::resolver::{Nameservers, Resolver};
@@ -19,6 +21,9 @@ use crate::attempt::{Attempt, Failure, Response};
 use crate::request::{Target, Webhook};
 use crate::text;
 
+/// A closed connection shows within a round trip. One that breaks later had taken the request.
+const STALE_WITHIN: Duration = Duration::from_secs(1);
+
 const MAX_ERROR_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
@@ -26,6 +31,8 @@ pub struct ClientOptions {
     pub nameservers: Nameservers,
     pub ca_file: Option<PathBuf>,
     pub max_response_body_bytes: usize,
+    /// For the bodies of all responses that are not recorded yet.
+    pub max_response_memory: usize,
 }
 
 pub struct Client {
@@ -94,13 +101,19 @@ impl Client {
             };
             let began = Instant::now();
             let max_body = self.options.max_response_body_bytes;
-            match connection.exchange(request(target, webhook), began + target.http_timeout, max_body).await {
+            let allowance = Allowance::new(&self.pool.response_bytes, self.options.max_response_memory);
+            match connection
+                .exchange(request(target, webhook), began + target.http_timeout, max_body, allowance)
+                .await
+            {
                 Ok(response) => {
                     host.put(connection, began);
                     return Ok(response);
                 }
                 // The receiver closed the connection while it was idle, which is no failure.
-                Err(ExchangeError::Http(error)) if reused && !error.is_parse() => {
+                Err(ExchangeError::Http(error))
+                    if reused && !error.is_parse() && began.elapsed() < STALE_WITHIN =>
+                {
                     open_by = Instant::now() + target.open_timeout;
                 }
                 Err(ExchangeError::Http(error)) => return Err(transport("request failed", &error)),

@@ -18,6 +18,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
+use super::Allowance;
 use crate::attempt::Response;
 use crate::destination::Origin;
 use crate::text;
@@ -100,6 +101,7 @@ impl Connection {
         request: Request<Full<Bytes>>,
         deadline: Instant,
         max_body_bytes: usize,
+        mut allowance: Allowance,
     ) -> Result<Response, ExchangeError> {
         let (mut head, mut body, mut complete) = (None, Vec::new(), false);
         let talk = async {
@@ -107,9 +109,10 @@ impl Connection {
             head = Some(parts);
             while let Some(frame) = incoming.frame().await {
                 let data = frame?.into_data().unwrap_or_default();
-                let room = max_body_bytes - body.len();
-                body.extend_from_slice(&data[..data.len().min(room)]);
-                if data.len() >= room && !hyper::body::Body::is_end_stream(&incoming) {
+                let kept = allowance.take(data.len().min(max_body_bytes - body.len()));
+                body.extend_from_slice(&data[..kept]);
+                let is_full = kept < data.len() || body.len() == max_body_bytes;
+                if is_full && !hyper::body::Body::is_end_stream(&incoming) {
                     return Ok(());
                 }
             }
@@ -128,6 +131,7 @@ impl Connection {
                 status: head.status.as_u16(),
                 retry_after: head.headers.get(RETRY_AFTER).map(|value| text::storable(value.as_bytes(), 64)),
                 body: text::storable(&body, max_body_bytes),
+                allowance,
             }),
             (None, Ok(Err(error))) => Err(ExchangeError::Http(error)),
             (None, _) => Err(ExchangeError::Timeout),

@@ -3,6 +3,7 @@
 //! The main thread puts jobs in an endpoint's [`Outbox`] and starts one runner for each slot that
 //! the endpoint was granted. A runner sends jobs from the outbox until it finds none.
 
+mod allowance;
 mod client;
 mod connection;
 mod pool;
@@ -24,6 +25,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
+pub use self::allowance::Allowance;
 use self::client::Client;
 pub use self::client::ClientOptions;
 pub use self::pool::DESCRIPTORS_PER_REQUEST;

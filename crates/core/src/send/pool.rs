@@ -59,6 +59,8 @@ pub struct Pool {
     busy: AtomicUsize,
     waiting: AtomicUsize,
     generation: AtomicUsize,
+    /// Kept here, since responses outlive a client that a reload replaces.
+    pub response_bytes: Arc<AtomicUsize>,
 }
 
 /// Adds one to a count for as long as it lives.

@@ -4,7 +4,15 @@ CREATE FUNCTION angarium_internal.run_as(role text, search_path text, query text
 RETURNS TABLE (result text, error text, timed_out boolean)
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'run_as_wrapper';
 
--- Checks the function's signature, and notes the caller as the role that it will run as.
+-- A function that will run as the caller, under the path that the caller's sessions begin with,
+-- so that no other session can choose it.
+CREATE FUNCTION angarium_internal.as_caller(function text, function_owner oid, schema name) RETURNS angarium_internal.handler
+STABLE LANGUAGE sql
+RETURN (function, pg_get_userbyid(function_owner)::text, pg_get_userbyid(angarium_internal.caller())::text,
+        concat_ws(', ', (SELECT nullif(btrim(reset_val), '') FROM pg_settings WHERE name = 'search_path'),
+                  quote_ident(schema), 'pg_temp'))::angarium_internal.handler;
+
+-- Checks the function's signature and the caller's right to it. Taking '-' or giving void means any.
 CREATE FUNCTION angarium_internal.make_handler(function regproc, takes regtype, gives regtype DEFAULT 'void')
 RETURNS angarium_internal.handler
 STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -14,7 +22,7 @@ DECLARE
 BEGIN
     SELECT p.proname, p.proowner, n.nspname, n.oid AS schema INTO known
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
-    WHERE p.oid = function AND p.prokind = 'f' AND NOT p.proretset AND p.pronargs = 1 AND p.proargtypes[0] = takes
+    WHERE p.oid = function AND p.prokind = 'f' AND NOT p.proretset AND (takes = 0 OR p.pronargs = 1 AND p.proargtypes[0] = takes)
       AND gives IN (p.prorettype, 'void'::regtype) AND NOT n.nspname ^@ 'pg_temp_';
     IF NOT FOUND THEN
         RAISE EXCEPTION 'function % does not have the signature that is needed', function::regprocedure
@@ -26,18 +34,16 @@ BEGIN
         RAISE EXCEPTION 'permission denied for function %', function::regprocedure
             USING ERRCODE = 'insufficient_privilege', HINT = 'It will run as you, so you must be able to call it.';
     END IF;
-    -- The path that the caller's sessions begin with, so that no other session can choose it.
-    RETURN (format('%I.%I', known.nspname, known.proname),
-            pg_get_userbyid(known.proowner)::text, pg_get_userbyid(caller)::text,
-            concat_ws(', ', (SELECT nullif(btrim(reset_val), '') FROM pg_settings WHERE name = 'search_path'),
-                      quote_ident(known.nspname), 'pg_temp'));
+    RETURN angarium_internal.as_caller(format('%I.%I', known.nspname, known.proname), known.proowner, known.nspname);
 END
 $$;
 
 -- Returns the function's result as text, or else why it failed. A failure's writes are undone.
 -- An error may quote the function's input, so the secret that it was given is taken out.
+-- `arguments` is SQL that makes the function's arguments from the text of `argument`, in $1.
 CREATE FUNCTION angarium_internal.call_handler(
     handler angarium_internal.handler, argument anyelement, secret text DEFAULT NULL,
+    arguments text DEFAULT NULL, as_json boolean DEFAULT false,
     OUT result text, OUT error text, OUT timed_out boolean
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -53,7 +59,9 @@ BEGIN
     ELSE
         SELECT * INTO result, error, timed_out FROM angarium_internal.run_as(
             handler.role, handler.search_path,
-            format('SELECT %s($1::pg_catalog.%s)::pg_catalog.text', handler.function, pg_typeof(argument)), argument::text);
+            format(CASE WHEN as_json THEN 'SELECT pg_catalog.to_jsonb(%s(%s))::pg_catalog.text' ELSE 'SELECT %s(%s)::pg_catalog.text' END,
+                   handler.function, coalesce(arguments, '$1::pg_catalog.' || pg_typeof(argument))),
+            argument::text);
     END IF;
     secret := rtrim(regexp_replace(secret, '^whsec_', ''), '=');
     error := handler.function || ' failed: ' || left(coalesce(replace(error, secret, '(secret)'), error), 1000);

@@ -31,9 +31,32 @@ COMMENT ON VIEW angarium.endpoint_stats IS
 CREATE FUNCTION angarium_internal.render_metrics(queue_rows bigint) RETURNS text
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'render_metrics_wrapper';
 
+CREATE FUNCTION angarium_internal.inbound_counts()
+RETURNS TABLE (source_id uuid, is_rejection boolean, label text, count bigint, seconds float8, last_at timestamptz, last_detail text)
+LANGUAGE c AS 'MODULE_PATHNAME', 'inbound_counts_wrapper';
+
+CREATE VIEW angarium.rejections AS
+SELECT s.name AS source, s.owner, c.label AS reason, c.count, c.last_at, nullif(c.last_detail, '') AS last_detail
+FROM angarium_internal.inbound_counts() c
+JOIN angarium_internal.sources s ON s.id = c.source_id
+WHERE c.is_rejection;
+COMMENT ON VIEW angarium.rejections IS 'Requests that did not verify since the server started, by source and reason.';
+
+-- A source's name and a reason hold no character that a label would have to escape.
 CREATE FUNCTION angarium.metrics() RETURNS text
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE sql
-RETURN angarium_internal.render_metrics(pg_stat_get_live_tuples('angarium_internal.queue'::regclass));
+RETURN angarium_internal.render_metrics(pg_stat_get_live_tuples('angarium_internal.queue'::regclass)) || (
+    SELECT string_agg(format(E'# HELP %1$s %2$s\n# TYPE %1$s counter\n', family.name, family.help) || coalesce((
+        SELECT string_agg(format(E'%s{source="%s",%s="%s"} %s\n', family.name, s.name, family.label, c.label,
+                                 CASE WHEN family.is_time THEN c.seconds ELSE c.count END), '' ORDER BY s.name, c.label)
+        FROM angarium_internal.inbound_counts() c JOIN angarium_internal.sources s ON s.id = c.source_id
+        WHERE c.is_rejection = (family.label = 'reason')), ''), '')
+    FROM (VALUES
+        ('angarium_rejections_total', 'Inbound requests that did not verify.', 'reason', false),
+        ('angarium_handler_runs_total', 'Runs of inbound handlers.', 'outcome', false),
+        ('angarium_handler_seconds_total', 'Time that those runs took.', 'outcome', true)
+    ) AS family (name, help, label, is_time)
+);
 SELECT angarium_internal.describe('metrics', 'This database''s counters as Prometheus text. They start again with the server.');
 
 CREATE FUNCTION angarium_internal.reset_metrics() RETURNS void

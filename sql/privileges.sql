@@ -12,11 +12,13 @@ DECLARE
     -- The name as it is stored, or else as it would be written in a GRANT.
     grantee regrole := coalesce((SELECT oid FROM pg_roles WHERE rolname = role),
                                 (SELECT oid FROM pg_roles WHERE rolname = lower(btrim(role)) OR quote_ident(rolname) = role));
-    levels text[] := CASE angarium_internal.parse_choice('level', level, 'dispatch', 'read', 'manage', 'admin')
+    levels text[] := CASE angarium_internal.parse_choice('level', level, 'dispatch', 'receive', 'read', 'serve', 'manage', 'admin')
         WHEN 'dispatch' THEN '{dispatch}'
-        WHEN 'read' THEN '{read}'
-        WHEN 'manage' THEN '{dispatch, read, manage}'
-        WHEN 'admin' THEN '{dispatch, read, manage, admin}'
+        WHEN 'receive' THEN '{receive}'
+        WHEN 'read' THEN '{read, metrics}'
+        WHEN 'serve' THEN '{receive, metrics}'
+        WHEN 'manage' THEN '{dispatch, read, metrics, manage}'
+        WHEN 'admin' THEN '{dispatch, receive, read, metrics, manage, admin}'
     END;
     privilege text;
 BEGIN
@@ -28,10 +30,14 @@ BEGIN
         SELECT format('EXECUTE ON ROUTINE %s', p.oid::regprocedure)
         FROM (VALUES
             ('dispatch', '{dispatch}'::name[]),
-            ('read', '{metrics, wait_for}'),
+            ('receive', '{receive}'),
+            ('metrics', '{metrics}'),
+            ('read', '{wait_for, inbound_counts}'),
             ('manage', '{create_endpoint, update_endpoint, delete_endpoint, pause_endpoint, enable_endpoint,
                          verify_endpoint, rotate_secret, signing_secret, ping, send, redeliver, cancel, preview,
-                         define_event, undefine_event, on_event, off_event}'),
+                         define_event, undefine_event, on_event, off_event,
+                         create_source, update_source, delete_source, rotate_source_secret, route, route_schema, unroute,
+                         signed_request, replay_message, retry_later, decline, respond}'),
             ('admin', '{may_open_private_network, set_url_predicate, prune, delete_owner}')
         ) AS opened (needs, functions)
         JOIN pg_proc p ON p.proname = ANY (opened.functions)
@@ -39,7 +45,7 @@ BEGIN
         UNION ALL
         SELECT format('SELECT ON %s', c.oid::regclass)
         FROM pg_class c
-        WHERE 'read' = ANY (levels) AND c.relnamespace = 'angarium'::regnamespace
+        WHERE 'read' = ANY (levels) AND c.relnamespace = 'angarium'::regnamespace AND c.relkind = 'v'
           AND c.oid IN (SELECT angarium_internal.members('pg_class'))
         UNION ALL
         -- What pg_dump reads. The secrets in it are sealed.
@@ -52,7 +58,7 @@ BEGIN
     END LOOP;
 END
 $$;
-SELECT angarium_internal.describe('allow', 'Grants a role one level of access: dispatch, read, manage or admin.');
+SELECT angarium_internal.describe('allow', 'Grants a role one level of access: dispatch, receive, read, serve, manage or admin.');
 
 -- The extension's own objects in one catalog.
 CREATE FUNCTION angarium_internal.members(catalog regclass) RETURNS SETOF oid
@@ -87,7 +93,7 @@ BEGIN
 
     FOR object IN
         SELECT oid::regprocedure FROM pg_proc
-        WHERE oid IN (SELECT angarium_internal.members('pg_proc')) AND proname IN ('sign', 'verify')
+        WHERE oid IN (SELECT angarium_internal.members('pg_proc')) AND proname IN ('sign', 'verify', 'hmac_check')
     LOOP
         EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', object);
     END LOOP;

@@ -42,6 +42,11 @@ BEGIN
               AND NOT EXISTS (SELECT FROM angarium_internal.queue q WHERE (q.event_id, q.owner) = (e.id, e.owner) OFFSET 0)
               AND NOT EXISTS (SELECT FROM angarium_internal.finished f WHERE (f.event_id, f.owner) = (e.id, e.owner) OFFSET 0)
             FOR UPDATE SKIP LOCKED));
+    WHEN 'inbox' THEN
+        DELETE FROM angarium_internal.inbox WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM angarium_internal.inbox
+            WHERE id > after AND id <= last_id AND greatest(received_at, handled_at) < cutoff AND state <> 'pending'
+            FOR UPDATE SKIP LOCKED));
     WHEN 'callback_runs' THEN
         DELETE FROM angarium_internal.callback_runs WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM angarium_internal.callback_runs
@@ -66,7 +71,7 @@ END;
 
 CREATE FUNCTION angarium.prune(
     older_than interval, attempts_only boolean DEFAULT false,
-    OUT attempts bigint, OUT deliveries bigint, OUT events bigint
+    OUT attempts bigint, OUT deliveries bigint, OUT events bigint, OUT messages bigint
 )
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
@@ -81,10 +86,11 @@ BEGIN
     attempts := angarium_internal.prune_table('attempts', cutoff);
     deliveries := CASE WHEN attempts_only THEN 0 ELSE angarium_internal.prune_table('finished', cutoff) END;
     events := CASE WHEN attempts_only THEN 0 ELSE angarium_internal.prune_table('events', cutoff) END;
+    messages := CASE WHEN attempts_only THEN 0 ELSE angarium_internal.prune_table('inbox', cutoff) END;
 END
 $$;
 SELECT angarium_internal.describe('prune',
-    'Deletes finished deliveries, their attempts and their events past an age. Returns how many of each.');
+    'Deletes finished deliveries, their attempts and events, and received messages past an age. Returns how many of each.');
 
 CREATE FUNCTION angarium.delete_owner(owner anycompatible) RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
@@ -97,7 +103,11 @@ BEGIN
     DELETE FROM angarium_internal.finished t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.attempts t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.events t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.sources t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.routes t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.inbox_queue t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.inbox t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.callback_runs t WHERE t.owner = tenant;
 END
 $$;
-SELECT angarium_internal.describe('delete_owner', 'Erases a tenant: its endpoints, secrets, queue and history.');
+SELECT angarium_internal.describe('delete_owner', 'Erases a tenant: its endpoints, sources, secrets, queue, history and inbox.');

@@ -3,10 +3,12 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE sql
 RETURN angarium_internal.unseal(id, 'secret', (angarium_internal.find_endpoint(id)).sealed_secret);
 SELECT angarium_internal.describe('signing_secret', 'An endpoint''s current signing secret.');
 
-CREATE FUNCTION angarium.rotate_secret(id uuid, grace interval DEFAULT NULL, secret text DEFAULT NULL) RETURNS text
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
+-- The retired secrets after a rotation: the one that was current, and those whose window is still open.
+CREATE FUNCTION angarium_internal.retire(
+    current_secret bytea, INOUT secrets bytea[], INOUT until timestamptz[], grace interval
+)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    endpoint angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
     moment timestamptz := clock_timestamp();
 BEGIN
     grace := coalesce(grace, current_setting('angarium.signing_secret_grace_period')::interval);
@@ -14,22 +16,27 @@ BEGIN
         RAISE EXCEPTION 'grace must be between 0 and 100 years'
             USING ERRCODE = 'invalid_parameter_value', HINT = 'To drop the older secrets at once, pass grace => ''0''.';
     END IF;
-    secret := angarium_internal.fitting_secret(endpoint, coalesce(secret, angarium_internal.generate_secret()));
-
-    SELECT coalesce(array_agg(old.sealed), '{}'), coalesce(array_agg(old.until), '{}')
-    INTO endpoint.retired_secrets, endpoint.retired_until
-    FROM unnest(endpoint.sealed_secret || endpoint.retired_secrets, (moment + grace) || endpoint.retired_until)
-        AS old (sealed, until)
-    WHERE old.until > moment AND grace > '0';
-    -- Each one adds a signature to every request.
-    IF cardinality(endpoint.retired_secrets) > 32 THEN
-        RAISE EXCEPTION 'an endpoint can have at most 32 rotated secrets in their grace window'
+    SELECT coalesce(array_agg(old.sealed), '{}'), coalesce(array_agg(old.ends), '{}') INTO secrets, until
+    FROM unnest(current_secret || secrets, (moment + grace) || until) AS old (sealed, ends)
+    WHERE old.ends > moment AND old.sealed IS NOT NULL AND grace > '0';
+    -- Each one costs a signature on every request.
+    IF cardinality(secrets) > 32 THEN
+        RAISE EXCEPTION 'at most 32 rotated secrets can be in their grace window'
             USING ERRCODE = 'program_limit_exceeded', HINT = 'Wait for one to expire, or drop them with grace => ''0''.';
     END IF;
+END
+$$;
 
+CREATE FUNCTION angarium.rotate_secret(id uuid, grace interval DEFAULT NULL, secret text DEFAULT NULL) RETURNS text
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
+DECLARE
+    endpoint angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
+BEGIN
+    secret := angarium_internal.fitting_secret(endpoint, coalesce(secret, angarium_internal.generate_secret()));
     UPDATE angarium_internal.endpoints e
-    SET sealed_secret = angarium_internal.seal(e.id, 'secret', secret),
-        retired_secrets = endpoint.retired_secrets, retired_until = endpoint.retired_until, updated_at = moment
+    SET sealed_secret = angarium_internal.seal(e.id, 'secret', secret), updated_at = clock_timestamp(),
+        (retired_secrets, retired_until) =
+            (SELECT * FROM angarium_internal.retire(e.sealed_secret, e.retired_secrets, e.retired_until, grace))
     WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
     RETURN secret;
 END

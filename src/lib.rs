@@ -6,6 +6,7 @@ mod delivery;
 mod dispatch;
 mod endpoints;
 mod handlers;
+mod inbound;
 mod keys;
 mod metrics;
 mod owner;

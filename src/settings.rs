@@ -58,6 +58,10 @@ static DELIVERING_TIMEOUT: Number = Number::new(15 * 60_000);
 static HANDLER_TIMEOUT: Number = Number::new(10_000);
 static DELIVERY_ATTEMPT_RETENTION: Number = Number::new(-1);
 static DELIVERY_RETENTION: Number = Number::new(-1);
+static INBOX_RETENTION: Number = Number::new(-1);
+static HANDLER_RETRY_SCHEDULE: Text = Text::new(Some(c"5s,1min,10min,1h,6h"));
+static MAX_INBOUND_BYTES: Number = Number::new(25 * MEGABYTE);
+static UNPARSEABLE_STATUS: Number = Number::new(200);
 static STRICT_EVENTS: Flag = Flag::new(false);
 static LOG_ATTEMPTS: GucSetting<LogAttempts> = GucSetting::<LogAttempts>::new(LogAttempts::Off);
 static ALLOWED_HOSTS: Text = Text::new(Some(c""));
@@ -120,11 +124,19 @@ pub fn define() {
     flag(c"angarium.strict_events", &STRICT_EVENTS,
         c"Makes dispatch refuse an undefined event, and a payload that misses its schema.");
     number(c"angarium.handler_timeout", &HANDLER_TIMEOUT, 1, max, F::UNIT_MS,
-        c"Time allowed for a callback, signer, header source or URL predicate.");
+        c"Time allowed for each call of a user's function.");
     number(c"angarium.delivery_attempt_retention", &DELIVERY_ATTEMPT_RETENTION, -1, max, F::UNIT_S,
         c"Age at which the attempts of finished deliveries are deleted; -1 keeps them.");
     number(c"angarium.delivery_retention", &DELIVERY_RETENTION, -1, max, F::UNIT_S,
         c"Age at which finished deliveries and their events are deleted; -1 keeps them.");
+    number(c"angarium.inbox_retention", &INBOX_RETENTION, -1, max, F::UNIT_S,
+        c"Age at which received messages that are not pending are deleted; -1 keeps them.");
+    guc::define_text::<Parsed<Schedule>>(c"angarium.handler_retry_schedule",
+        c"Waits between the runs of an async handler that fails.", &HANDLER_RETRY_SCHEDULE, plain());
+    number(c"angarium.max_inbound_bytes", &MAX_INBOUND_BYTES, 1, 128 * MEGABYTE, F::UNIT_BYTE,
+        c"Largest body that receive accepts.");
+    number(c"angarium.unparseable_status", &UNPARSEABLE_STATUS, 200, 599, plain(),
+        c"Status for a verified request whose body does not parse.");
     GucRegistry::define_enum_guc(c"angarium.log_attempts",
         c"Which attempts get a line in the server's log.", c"", &LOG_ATTEMPTS, GucContext::Sighup, plain());
 
@@ -208,6 +220,14 @@ pub fn max_payload_bytes() -> usize {
     positive(&MAX_PAYLOAD_BYTES)
 }
 
+pub fn max_inbound_bytes() -> usize {
+    positive(&MAX_INBOUND_BYTES)
+}
+
+pub fn handler_retry_schedule() -> String {
+    string(&HANDLER_RETRY_SCHEDULE)
+}
+
 pub fn strict_events() -> bool {
     STRICT_EVENTS.get()
 }
@@ -220,15 +240,20 @@ pub fn handler_timeout() -> Duration {
 pub struct Retention {
     pub attempts: Option<Duration>,
     pub deliveries: Option<Duration>,
+    pub inbox: Option<Duration>,
 }
 
 impl Retention {
     pub fn load() -> Self {
-        Self { attempts: seconds(&DELIVERY_ATTEMPT_RETENTION), deliveries: seconds(&DELIVERY_RETENTION) }
+        Self {
+            attempts: seconds(&DELIVERY_ATTEMPT_RETENTION),
+            deliveries: seconds(&DELIVERY_RETENTION),
+            inbox: seconds(&INBOX_RETENTION),
+        }
     }
 
     pub fn shortest(&self) -> Option<Duration> {
-        self.attempts.into_iter().chain(self.deliveries).min()
+        self.attempts.into_iter().chain(self.deliveries).chain(self.inbox).min()
     }
 }
 

@@ -1,9 +1,12 @@
-//! `sign` and `verify`. A body is text or bytea, which are laid out alike.
+//! `sign`, `verify` and `hmac_check`. A body is text or bytea, which are laid out alike.
 
 use std::time::Duration;
 
 use angarium_core::headers::Received;
+use angarium_core::refusal::Refusal;
+use angarium_core::signature::hmac::{self, Digest, Encoding};
 use angarium_core::signature::standard::{self, Claim, Secret};
+use angarium_core::signature::window::{Rejection, Unit, Window};
 use pgrx::AnyElement;
 use pgrx::prelude::*;
 
@@ -53,10 +56,65 @@ fn verify(
     at: Option<TimestampWithTimeZone>,
 ) -> Option<()> {
     // An unusable secret is the caller's mistake, and must not pass for a forged request.
-    let secret =
-        Secret::parse(secret.unwrap_or_default()).map_err(|why| error::log(PgLogLevel::WARNING, why)).ok()?;
-    let tolerance = Duration::from_micros(tolerance?.as_micros().try_into().ok()?);
-    secret.verify(claim, body?, tolerance, Time(at?.into()).into()).ok()
+    let secret = Secret::parse_for_verifying(secret.unwrap_or_default())
+        .map_err(|why| error::log(PgLogLevel::WARNING, why))
+        .ok()?;
+    secret.verify(claim, body?, window(tolerance?, at?)?).ok()
+}
+
+/// None for a negative tolerance.
+fn window(tolerance: Interval, at: TimestampWithTimeZone) -> Option<Window> {
+    Some(Window {
+        now: Time(at.into()).into(),
+        tolerance: Duration::from_micros(tolerance.as_micros().try_into().ok()?),
+    })
+}
+
+/// A verdict as SQL shows it: the reason, the skew and the suggested unit.
+pub fn explain(verdict: Result<(), Rejection>) -> (Option<&'static str>, Option<i64>, Option<String>) {
+    match verdict.err() {
+        Some(why @ Rejection::ReplayWindow { skew, suggested_unit }) => {
+            (Some(why.into()), Some(skew), suggested_unit.map(|unit| unit.to_string()))
+        }
+        why => (why.map(Into::into), None, None),
+    }
+}
+
+#[allow(clippy::too_many_arguments)]
+#[pg_extern(sql = false)]
+fn hmac_check(
+    secret: Option<&str>,
+    payload: Option<&[u8]>,
+    signature: Option<&str>,
+    digest: Option<&str>,
+    encoding: Option<&str>,
+    prefix: Option<&str>,
+    signed_at: Option<AnyElement>,
+    tolerance: Option<Interval>,
+    unit: Option<&str>,
+    at: Option<TimestampWithTimeZone>,
+) -> PgHeapTuple<'static, AllocatedByRust> {
+    let bad = |flaw| Refusal::invalid(flaw, "Leave the argument out for its default.");
+    let digest: Digest = hmac::choice("digest", digest).map_err(bad).or_raise();
+    let encoding: Encoding = hmac::choice("encoding", encoding).map_err(bad).or_raise();
+    let unit: Unit = hmac::choice("unit", unit).map_err(bad).or_raise();
+    let check = || {
+        let key = hmac::Key::parse(secret.unwrap_or_default()).map_err(|_| Rejection::SecretMissing)?;
+        // A tolerance with no timestamp means that the timestamp's header was missing.
+        if signed_at.is_some() || tolerance.is_some() {
+            let tolerance = tolerance.or(Window::USUAL_TOLERANCE.try_into().ok());
+            let window = tolerance.zip(at).and_then(|(tolerance, at)| window(tolerance, at));
+            let window = window.ok_or(Rejection::ReplayTimestampInvalid)?;
+            match signed_at.as_ref().and_then(value::to_time) {
+                Some(time) => window.check(&Unit::Seconds.stamp(time.into()).to_string(), Unit::Seconds)?,
+                None => window.check(signed_at.as_ref().map_or("", value::to_text), unit)?,
+            }
+        }
+        let expected = digest.mac(&key, [payload.ok_or(Rejection::SignatureMismatch)?].into_iter());
+        encoding.verify(&expected, prefix.unwrap_or_default(), signature.unwrap_or_default())
+    };
+    let (reason, skew, suggested_unit) = explain(check());
+    value::verdict(reason.is_none(), reason, skew, suggested_unit)
 }
 
 #[pg_extern(sql = false)]

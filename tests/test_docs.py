@@ -43,3 +43,20 @@ def test_every_public_name_is_in_the_manual(db):
     settings = db.run("SELECT substr(name, 10) FROM pg_settings WHERE name LIKE 'angarium.%'")
     listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(name for (name,) in settings)
+
+
+def test_each_vendors_recipe_handles_a_request(db):
+    run_in_psql(db, "".join(examples(ROOT / "docs/vendors.md")))
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    requests = {
+        ("stripe", "invoice.paid"): ({"type": "invoice.paid"}, {}),
+        ("github", "push"): ({}, {"X-GitHub-Event": "push"}),
+        ("slack", "app_mention"): ({"event": {"type": "app_mention"}}, {}),
+        ("shopify", "orders/create"): ({}, {"X-Shopify-Topic": "orders/create"}),
+        ("twilio", "sent"): ("MessageStatus=sent", form),
+        ("svix", "user.created"): ({"type": "user.created"}, {}),
+    }
+    assert {db.receive_signed(source, *request).status for (source, _), request in requests.items()} == {200}
+    assert db.receive_signed("slack", "command=/ping", form).body == "pong"
+    db.wait_for_inbox(*["handled"] * 7)
+    assert set(db.run("SELECT source, key FROM vendor_events")) == set(requests)

@@ -23,9 +23,9 @@ def make_history(db, receiver, finished):
 
 def test_prune_deletes_old_history_and_never_live_work(db, receiver):
     make_history(db, receiver, 2500)
-    assert db.call("prune", "1h") == (0, 0, 0)
-    assert db.call("prune", "0", attempts_only=True) == (2501, 0, 0)
-    assert db.call("prune", "0") == (0, 2501, 2500)
+    assert db.call("prune", "1h") == (0, 0, 0, 0)
+    assert db.call("prune", "0", attempts_only=True) == (2501, 0, 0, 0)
+    assert db.call("prune", "0") == (0, 2501, 2500, 0)
     assert (sizes(db), db.states()) == ([1, 1, 1], {"pending": 1})
     with refused("22023", "older_than"):
         db.call("prune", "-1 day")
@@ -37,7 +37,7 @@ def test_prune_neither_waits_for_nor_harms_a_redelivery(db, receiver):
     db.wait_for_states(succeeded=1)
     with db.another() as user, user.connection.transaction():
         user.call("redeliver", db.delivery().id)
-        assert db.call("prune", "0")[1:] == (0, 0)
+        assert db.call("prune", "0")[1:3] == (0, 0)
     assert receiver.wait(2)[1].json["data"] == [7]
 
 

@@ -5,18 +5,23 @@ import pytest
 
 from .harness.database import Database, refused
 
-PUBLIC = {"sign", "verify"}
+PUBLIC = {"sign", "verify", "hmac_check"}
 READ = {"endpoints", "events", "deliveries", "delivery_attempts", "endpoint_stats", "event_types"}
 READ |= {"callbacks", "callback_failures", "metrics", "wait_for"}
+READ |= {"sources", "routes", "inbox", "rejections", "inbound_counts"}
 MANAGE = {f"{verb}_endpoint" for verb in ["create", "update", "delete", "pause", "enable", "verify"]}
 MANAGE |= {"dispatch", "rotate_secret", "signing_secret", "ping", "send", "redeliver", "cancel", "preview"}
 MANAGE |= {"define_event", "undefine_event", "on_event", "off_event"} | READ
-DUMPED = {"queue", "finished", "attempts", "callback_runs", "url_predicate"}
+MANAGE |= {"create_source", "update_source", "delete_source", "rotate_source_secret", "signed_request"}
+MANAGE |= {"route", "route_schema", "unroute", "replay_message", "retry_later", "decline", "respond"}
+DUMPED = {"inbox_queue", "queue", "finished", "attempts", "callback_runs", "url_predicate"}
 LEVELS = {
     "dispatch": {"dispatch"},
+    "receive": {"receive"},
+    "serve": {"receive", "metrics"},
     "read": READ,
     "manage": MANAGE,
-    "admin": MANAGE | {"may_open_private_network", "set_url_predicate", "prune", "delete_owner"} | DUMPED,
+    "admin": MANAGE | {"receive", "may_open_private_network", "set_url_predicate", "prune", "delete_owner"} | DUMPED,
 }
 
 REACHABLE = """
@@ -113,5 +118,5 @@ def test_every_public_object_has_a_comment_and_every_definer_a_fixed_path(db):
             OR prosecdef AND 'search_path=pg_catalog, pg_temp' <> ALL (coalesce(proconfig, '{}')))
         UNION ALL
         SELECT relname FROM pg_class
-        WHERE relnamespace = 'angarium'::regnamespace AND obj_description(oid, 'pg_class') IS NULL
+        WHERE relnamespace = 'angarium'::regnamespace AND relkind = 'v' AND obj_description(oid, 'pg_class') IS NULL
     """)

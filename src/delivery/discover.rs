@@ -12,7 +12,7 @@ use angarium_core::schedule::Position;
 use super::POLL_INTERVAL;
 use super::flight::Flight;
 use super::hooks::{self, Answer};
-use crate::handlers::chores;
+use crate::handlers::{chores, inbox};
 use crate::metrics;
 use crate::pg::datum::Time;
 use crate::pg::spi::{Spi, statement};
@@ -81,6 +81,7 @@ impl Discovery {
             None => {
                 flight.directory.forget_all();
                 chores::wake_if_needed(spi);
+                inbox::wake_if_needed(spi);
                 self.next_sweep = now.at + SWEEP_INTERVAL;
                 spi.run(&SWEEP, &[spi.arg(now.at)])
             }

@@ -281,7 +281,11 @@ impl Flight {
     /// Whether something has to be looked at again, though no event will say when.
     pub fn has_loose_ends(&self) -> bool {
         let waits_for_slot = self.scheduler.claimed() > self.scheduler.slots();
-        waits_for_slot || !self.skipped.is_empty() || !self.tallies.is_empty() || self.directory.awaits_key()
+        waits_for_slot
+            || self.awaits_hooks()
+            || !self.skipped.is_empty()
+            || !self.tallies.is_empty()
+            || self.directory.awaits_key()
     }
 
     pub fn backlog(&self) -> usize {

@@ -2,6 +2,7 @@
 
 pub mod chores;
 mod hooks;
+pub mod inbox;
 mod retention;
 
 use std::time::Duration;

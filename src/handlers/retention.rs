@@ -47,7 +47,8 @@ impl Pruner {
     fn begin_pass(&mut self) {
         let retention = Retention::load();
         let ages = [
-            ("callback_runs", retention.shortest()),
+            ("inbox", retention.inbox),
+            ("callback_runs", retention.attempts.into_iter().chain(retention.deliveries).min()),
             ("events", retention.deliveries),
             ("finished", retention.deliveries),
             ("attempts", retention.attempts),

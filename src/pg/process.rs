@@ -109,9 +109,12 @@ pub fn pause(span: Duration) {
     }
 }
 
+// Only some versions' bindings say that proc_exit does not return.
+#[allow(unreachable_code)]
 pub fn exit() -> ! {
     // SAFETY: the ordinary way out, which runs Postgres's exit callbacks.
-    unsafe { pg_sys::proc_exit(0) }
+    unsafe { pg_sys::proc_exit(0) };
+    unreachable!()
 }
 
 /// Reads the configuration files again if a reload was asked for, and says whether it did.

@@ -1,13 +1,14 @@
 //! The shared memory in which backends, the launcher and the workers find each other,
 //! and count what they do.
 //!
-//! It holds only atomics. No lock is taken, so using it at commit can neither wait nor fail.
+//! The roster holds only atomics and has no lock, so using it at commit can neither wait nor fail.
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use pgrx::prelude::*;
-use pgrx::{PGRXSharedMemory, PgAtomic, pg_shmem_init};
+use pgrx::{PGRXSharedMemory, PgAtomic, PgLwLock, pg_shmem_init};
 
+use crate::inbound::Ledger;
 use crate::metrics::Board;
 use crate::workers::Roster;
 
@@ -23,11 +24,18 @@ unsafe impl PGRXSharedMemory for Board {}
 // SAFETY: no other structure has this name.
 static BOARD: PgAtomic<Board> = unsafe { PgAtomic::new(c"angarium metrics") };
 
+// SAFETY: a ledger is plain data, without pointers.
+unsafe impl PGRXSharedMemory for Ledger {}
+
+// SAFETY: no other structure has this name.
+pub static LEDGER: PgLwLock<Ledger> = unsafe { PgLwLock::new(c"angarium inbound counts") };
+
 // The macro tests for Postgres versions that this crate has no feature for.
 #[allow(unexpected_cfgs, clippy::undocumented_unsafe_blocks)]
 pub fn request() {
     pg_shmem_init!(ROSTER);
     pg_shmem_init!(BOARD);
+    pg_shmem_init!(LEDGER);
 }
 
 pub fn roster() -> &'static Roster {

@@ -2,11 +2,12 @@
 
 use std::ffi::{CStr, CString};
 
+use pgrx::heap_tuple::PgHeapTuple;
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, Datum, Oid};
-use pgrx::{AnyElement, PgSqlErrorCode, PgTryBuilder};
+use pgrx::{AllocatedByRust, AnyElement, IntoDatum, PgSqlErrorCode, PgTryBuilder, PgTupleDesc};
 
-use super::datum::{Column, Param};
+use super::datum::{Column, Param, Time};
 
 /// The value as its type prints it.
 pub fn to_text(value: &AnyElement) -> &str {
@@ -20,6 +21,25 @@ pub fn to_text(value: &AnyElement) -> &str {
         let printed = CStr::from_ptr(pg_sys::OidOutputFunctionCall(output, value.datum()));
         printed.to_str().expect("the database's encoding is UTF8")
     }
+}
+
+/// A row of `angarium.verdict`.
+pub fn verdict(
+    ok: bool,
+    reason: Option<&str>,
+    skew: Option<i64>,
+    unit: Option<String>,
+) -> PgHeapTuple<'static, AllocatedByRust> {
+    let description =
+        PgTupleDesc::for_composite_type("angarium.verdict").expect("the extension defines the type");
+    let fields = [ok.into_datum(), reason.into_datum(), skew.into_datum(), unit.into_datum()];
+    // SAFETY: the datums have the types of the fields, in their order.
+    unsafe { PgHeapTuple::from_datums(description, fields) }.expect("the type has four fields")
+}
+
+/// None unless the value is a `timestamptz`.
+pub fn to_time(value: &AnyElement) -> Option<Time> {
+    (value.oid() == pg_sys::TIMESTAMPTZOID).then(|| Time(value.datum().value() as i64))
 }
 
 /// The uncompressed size of a text, json or jsonb value, found without reading it.

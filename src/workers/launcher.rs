@@ -131,7 +131,7 @@ impl Launcher {
         if std::mem::take(&mut self.visit_all) {
             // Only a worker can see whether a database has the extension. If not, it leaves at once.
             for (&database, _) in databases.iter().filter(|(_, database)| database.accepts_connections) {
-                self.want(Post { database, duty: Duty::Deliver }, now);
+                self.want(Post::first(database, Duty::Deliver), now);
             }
         }
         let mut due: Vec<_> =
@@ -170,6 +170,7 @@ impl Launcher {
             Duty::Deliver => ("angarium delivery worker", "angarium_delivery_main"),
             Duty::Hooks => ("angarium hook worker", "angarium_hooks_main"),
             Duty::Chores => ("angarium chore worker", "angarium_chores_main"),
+            Duty::Inbox => ("angarium inbox worker", "angarium_inbox_main"),
         };
         let builder = BackgroundWorkerBuilder::new(&format!(
             "{kind} for {}",

@@ -11,7 +11,6 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use pgrx::prelude::*;
 
-use self::roster::Post;
 pub use self::roster::{Duty, Roster};
 pub use self::shift::Shift;
 use crate::pg::hooks::{self, Command};
@@ -37,7 +36,7 @@ pub fn wake_at_commit(duty: Duty) {
     hooks::on_transaction_end(|committed| {
         let wanted = WANTED.swap(0, Ordering::Relaxed);
         for duty in Duty::ALL.into_iter().filter(|&duty| committed && wanted & duty as u8 != 0) {
-            shared::roster().wake(Post { database: catalog::current_database(), duty });
+            shared::roster().wake_any(catalog::current_database(), duty);
         }
     });
 }

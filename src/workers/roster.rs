@@ -27,10 +27,17 @@ pub enum Duty {
     Hooks = 2,
     /// Callbacks and pruning, which no delivery waits for.
     Chores = 4,
+    /// Async handlers of received messages.
+    Inbox = 8,
 }
 
 impl Duty {
-    pub const ALL: [Self; 3] = [Self::Deliver, Self::Hooks, Self::Chores];
+    pub const ALL: [Self; 4] = [Self::Deliver, Self::Hooks, Self::Chores, Self::Inbox];
+
+    /// How many can work at it in one database. Each inbox worker serves one source at a time.
+    fn workers(self) -> u8 {
+        if self == Self::Inbox { 4 } else { 1 }
+    }
 }
 
 /// A duty in a database. At most one process holds a post.
@@ -38,17 +45,22 @@ impl Duty {
 pub struct Post {
     pub database: Oid,
     pub duty: Duty,
+    pub number: u8,
 }
 
 impl Post {
+    pub fn first(database: Oid, duty: Duty) -> Self {
+        Self { database, duty, number: 0 }
+    }
+
     /// Never zero, which stands for no post.
     pub fn encode(self) -> u64 {
-        u64::from(self.database.to_u32()) << 8 | self.duty as u64
+        u64::from(self.database.to_u32()) << 16 | u64::from(self.number) << 8 | self.duty as u64
     }
 
     pub fn decode(word: u64) -> Option<Self> {
         let duty = Duty::ALL.into_iter().find(|&duty| duty as u8 == word as u8)?;
-        Some(Self { database: Oid::from((word >> 8) as u32), duty })
+        Some(Self { database: Oid::from((word >> 16) as u32), duty, number: (word >> 8) as u8 })
     }
 }
 
@@ -69,6 +81,8 @@ pub struct Seat {
     pid: AtomicI32,
     /// Set at a commit, and cleared by the worker before it looks for work.
     woken: AtomicBool,
+    /// Set while the worker runs a user's function, so that new work goes to a colleague.
+    busy: AtomicBool,
     bell: Bell,
     /// When the launcher should fill the post again after this worker has gone.
     return_at: AtomicI64,
@@ -85,6 +99,7 @@ impl Seat {
 
     pub fn assign(&self, post: Post, return_at: Time) {
         self.set_return(return_at);
+        self.set_busy(false);
         self.woken.store(false, SeqCst);
         self.post.store(post.encode(), SeqCst);
     }
@@ -117,6 +132,10 @@ impl Seat {
         self.woken.store(false, SeqCst);
     }
 
+    pub fn set_busy(&self, busy: bool) {
+        self.busy.store(busy, SeqCst);
+    }
+
     pub fn set_return(&self, at: Time) {
         self.return_at.store(at.0, SeqCst);
     }
@@ -145,6 +164,15 @@ impl Default for Roster {
 impl Roster {
     pub fn seat_of(&self, post: Post) -> Option<&Seat> {
         self.seats.iter().find(|seat| seat.post.load(SeqCst) == post.encode())
+    }
+
+    /// Wakes the first of a duty's workers that is not busy, or else all of them.
+    pub fn wake_any(&self, database: Oid, duty: Duty) {
+        let posts = || (0..duty.workers()).map(|number| Post { database, duty, number });
+        match posts().find(|&post| !self.seat_of(post).is_some_and(|seat| seat.busy.load(SeqCst))) {
+            Some(free) => self.wake(free),
+            None => posts().for_each(|post| self.wake(post)),
+        }
     }
 
     /// Wakes the post's worker, or asks the launcher for one.

@@ -80,6 +80,11 @@ impl Shift {
         None
     }
 
+    /// While a worker is busy, a commit wakes a colleague in its place.
+    pub fn set_busy(&self, busy: bool) {
+        self.seat.set_busy(busy);
+    }
+
     pub fn note_work(&mut self) {
         self.last_busy = Instant::now();
     }

@@ -1,5 +1,6 @@
 """A connection with short forms for what tests do all the time."""
 
+import json
 from contextlib import contextmanager
 
 import psycopg
@@ -60,6 +61,31 @@ class Database:
     def dispatch_many(self, count, event="test", owner="(application)"):
         query = "SELECT count(angarium.dispatch(%s, jsonb_build_object('n', n), %s)) FROM generate_series(1, %s) n"
         self.run(query, event, owner, count)
+
+    def receive(self, source, body, headers=None, **options):
+        body = body.encode() if isinstance(body, str) else body
+        return self.call("receive", source, body, json.dumps(headers or {}), **options)
+
+    def receive_signed(self, source, body, headers=None):
+        """Signs the request as the source's sender would."""
+        body = json.dumps(body) if isinstance(body, dict) else body
+        signed = self.call("signed_request", source, body.encode(), json.dumps(headers or {}))
+        return self.receive(source, signed.body, signed.headers, url=signed.url)
+
+    def source(
+        self, name="in", verify="stripe", secret="whsec_c2VjcmV0", parent=None, owner="(application)", **options
+    ):
+        return self.call("create_source", name, verify, secret, owner, json.dumps(options), parent)
+
+    def define(self, name, body, takes="event jsonb", gives="void"):
+        self.run(f"CREATE FUNCTION {name}({takes}) RETURNS {gives} LANGUAGE plpgsql AS $$ BEGIN {body}; END $$")
+        return name
+
+    def inbox(self):
+        return self.run("SELECT * FROM angarium.inbox ORDER BY received_at")
+
+    def wait_for_inbox(self, *states):
+        wait_for(lambda: [message.state for message in self.inbox()] == list(states))
 
     def states(self):
         return dict(self.run("SELECT state, count(*) FROM angarium.deliveries GROUP BY 1"))

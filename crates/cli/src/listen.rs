@@ -3,9 +3,9 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use angarium_core::signature::standard::{Claim, Secret};
+use angarium_core::signature::window::Window;
 use anyhow::Context;
 use axum::Router;
 use axum::body::Bytes;
@@ -14,7 +14,6 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 
-const TOLERANCE: Duration = Duration::from_secs(300);
 const MAX_BODY_BYTES: usize = 257 << 20;
 
 #[derive(clap::Args)]
@@ -37,7 +36,7 @@ struct Receiver {
 }
 
 pub async fn run(Options { port, secret, fail }: Options) -> anyhow::Result<()> {
-    let secret = secret.as_deref().map(Secret::parse).transpose()?;
+    let secret = secret.as_deref().map(Secret::parse_for_verifying).transpose()?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .await
         .with_context(|| format!("could not listen on port {port}"))?;
@@ -56,8 +55,8 @@ async fn receive(
     body: Bytes,
 ) -> (StatusCode, String) {
     let claim = Claim::from_headers(|name| headers.get(name)?.to_str().ok());
-    let verified =
-        receiver.secret.as_ref().map(|secret| secret.verify(claim, &body, TOLERANCE, Timestamp::now()));
+    let window = Window { now: Timestamp::now(), tolerance: Window::USUAL_TOLERANCE };
+    let verified = receiver.secret.as_ref().map(|secret| secret.verify(claim, &body, window));
     let (status, verdict) = match verified {
         _ if receiver.received.fetch_add(1, Ordering::Relaxed) < receiver.fail => {
             (StatusCode::INTERNAL_SERVER_ERROR, "failing on purpose".to_owned())

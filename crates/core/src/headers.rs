@@ -114,6 +114,10 @@ impl Received {
         Self(fields.into_iter().filter_map(entry).collect())
     }
 
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self.0).to_string()
+    }
+
     /// `name` is lower-case.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
@@ -145,6 +149,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn received_headers_read_the_same_in_any_case_or_shape(name in "[a-zA-Z-]{1,8}", value in "[ -~é]{0,12}", listed: bool) {
+            let given = if listed { json!([value]) } else { json!(value) };
+            let headers = Received::parse(&json!({&name: given, "0": null, "1": {}}).to_string());
+            prop_assert_eq!(headers.to_json(), json!({name.to_lowercase(): value}).to_string());
+        }
 
         #[test]
         fn no_accepted_header_can_break_its_line(name in "[aB :\r\n-]{0,3}", value in "[aé \r\n\0]{0,4}") {

@@ -28,6 +28,7 @@ pub enum Purpose {
     Secret = 1,
     Credentials = 2,
     Headers = 3,
+    Token = 4,
 }
 
 struct Key {

@@ -9,6 +9,7 @@ pub mod envelope;
 pub mod event;
 pub mod headers;
 pub mod hosts;
+pub mod inbound;
 pub mod keyring;
 pub mod metrics;
 pub mod refusal;

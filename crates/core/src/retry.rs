@@ -61,7 +61,7 @@ impl RetryPolicy {
     }
 
     fn decide_with(&self, attempt: &Attempt, earlier: usize, chance: f64) -> Next {
-        let backoff = match (attempt.outcome(), self.schedule.0.get(earlier)) {
+        let backoff = match (attempt.outcome(), self.schedule.wait_after(earlier)) {
             (Outcome::Delivered, _) => return Next::Finish(FinalState::Succeeded),
             (Outcome::Gone, _) => return Next::Finish(FinalState::Gone),
             (Outcome::Blocked, _) => return Next::Finish(FinalState::Blocked),
@@ -90,6 +90,13 @@ fn parse_retry_after(header: &str, now: Timestamp) -> Option<Duration> {
     }
     let date = Timestamp::try_from(httpdate::parse_http_date(header).ok()?).ok()?;
     date.duration_since(now).try_into().ok()
+}
+
+impl Schedule {
+    /// The wait after an attempt that had `earlier` before it. None when the schedule has run out.
+    pub fn wait_after(&self, earlier: usize) -> Option<Duration> {
+        self.0.get(earlier).copied()
+    }
 }
 
 impl FromStr for Schedule {

@@ -1,14 +1,21 @@
 //! A plain HMAC in a header of the user's choice, as GitHub, Slack and Shopify send it.
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
+use base64::prelude::{
+    BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD, Engine,
+};
 use hmac::{Hmac, KeyInit, Mac};
 use hyper::header::{HeaderName, USER_AGENT};
 use serde_json::{Map, Value};
 use strum::{EnumString, VariantNames};
+use subtle::ConstantTimeEq;
 
 use super::bad_signing;
+use super::window::Rejection;
 use crate::refusal::Refusal;
 use crate::{headers, text};
+
+pub(crate) const KEYS: [&str; 7] =
+    ["header", "timestamp_header", "template", "signing_string", "digest", "encoding", "prefix"];
 
 #[derive(Clone, Copy, Debug, Default, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -59,6 +66,27 @@ impl Digest {
 }
 
 impl Encoding {
+    /// Takes hex in either case, and base64 with or without padding.
+    pub fn decode(self, text: &str) -> Option<Vec<u8>> {
+        match self {
+            Self::Hex => hex::decode(text).ok(),
+            Self::Base64 => BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('=')).ok(),
+            Self::Base64Urlsafe => BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok(),
+        }
+    }
+
+    /// Whether any token of `header` is `prefix` and then `expected`. Compares in constant time.
+    pub fn verify(self, expected: &[u8], prefix: &str, header: &str) -> Result<(), Rejection> {
+        let matches = |token: &str| self.decode(token).is_some_and(|offered| offered.ct_eq(expected).into());
+        // A prefix may itself hold a space or a comma, so it is found before tokens are split.
+        let found = match prefix {
+            _ if header.trim().is_empty() => return Err(Rejection::SignatureMissing),
+            "" => text::list(header).any(matches),
+            _ => header.split(prefix).skip(1).filter_map(|rest| text::list(rest).next()).any(matches),
+        };
+        found.then_some(()).ok_or(Rejection::SignatureMismatch)
+    }
+
     pub fn encode(self, bytes: &[u8]) -> String {
         match self {
             Self::Hex => hex::encode(bytes),
@@ -123,14 +151,14 @@ pub struct Scheme {
 }
 
 impl Scheme {
-    pub(super) fn parse(mut options: Map<String, Value>) -> Result<Self, Refusal> {
+    pub(crate) fn parse(mut options: Map<String, Value>, source: headers::Source) -> Result<Self, Refusal> {
         let mut take = |key: &str| match options.remove(key) {
             Some(Value::String(text)) => Ok(Some(text)),
             Some(_) => Err(bad_signing(format_args!("{key} is not a string"))),
             None => Ok(None),
         };
         let header = take("header")?.ok_or_else(|| bad_signing("header is required"))?;
-        let name = |name: &str| headers::parse_name(name, headers::Source::User);
+        let name = |name: &str| headers::parse_name(name, source);
         let template = take("template")?.or(take("signing_string")?);
         let scheme = Self {
             header: name(&header)?,
@@ -153,6 +181,10 @@ impl Scheme {
         } else {
             Ok(scheme)
         }
+    }
+
+    pub fn verify(&self, key: &Key, timestamp: &str, body: &[u8], header: &str) -> Result<(), Rejection> {
+        self.encoding.verify(&self.digest.mac(key, self.template.fill(timestamp, body)), &self.prefix, header)
     }
 
     pub fn sign(&self, key: &Key, timestamp: &str, body: &[u8]) -> String {

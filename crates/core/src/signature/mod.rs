@@ -2,6 +2,7 @@
 
 pub mod hmac;
 pub mod standard;
+pub mod window;
 
 use std::str::FromStr;
 
@@ -9,6 +10,7 @@ use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
+use crate::headers::Source;
 use crate::refusal::Refusal;
 use crate::text;
 
@@ -43,7 +45,9 @@ impl FromStr for Scheme {
         match named.as_deref() {
             None | Some("standard_webhooks") if options.is_empty() => Ok(Self::Standard),
             Some("standard_webhooks") => Err(bad_signing("standard_webhooks takes no options")),
-            None | Some("hmac") => hmac::Scheme::parse(options).map(|scheme| Self::Hmac(scheme.into())),
+            None | Some("hmac") => {
+                hmac::Scheme::parse(options, Source::User).map(|scheme| Self::Hmac(scheme.into()))
+            }
             Some(_) => Err(bad_signing("scheme is neither standard_webhooks nor hmac")),
         }
     }

@@ -1,22 +1,32 @@
-//! The Standard Webhooks scheme: HMAC-SHA256 over `id.timestamp.body`.
-
-use std::time::Duration;
+//! The Standard Webhooks scheme: HMAC-SHA256 (`v1`) or ed25519 (`v1a`) over `id.timestamp.body`.
 
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use base64::prelude::BASE64_STANDARD;
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use hmac::{Hmac, KeyInit, Mac};
-use jiff::Timestamp;
 use sha2::Sha256;
+use subtle::ConstantTimeEq;
 
-use crate::refusal::{Kind, Refusal};
+use super::hmac::Encoding;
+use super::window::{Rejection, Unit, Window};
+use crate::refusal::Refusal;
 use crate::text;
 
 const SECRET_PREFIX: &str = "whsec_";
-const VERSION_PREFIX: &str = "v1,";
 
-/// A decoded signing key, which is never empty.
+/// Each one costs a pass over the body, and anyone can send them.
+const MAX_ED25519_SIGNATURES: usize = 8;
+
+/// A decoded key, which is never empty.
 #[derive(Clone)]
-pub struct Secret(Hmac<Sha256>);
+pub struct Secret(Key);
+
+#[derive(Clone)]
+enum Key {
+    Shared(Hmac<Sha256>),
+    Private(Box<SigningKey>),
+    Public(Box<VerifyingKey>),
+}
 
 /// What a request claims about itself. A header that is absent is an empty string.
 #[derive(Clone, Copy, Debug)]
@@ -24,16 +34,6 @@ pub struct Claim<'a> {
     pub id: &'a str,
     pub timestamp: &'a str,
     pub signature: &'a str,
-}
-
-/// Why a request does not verify, in the order of checking.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "snake_case")]
-pub enum Rejection {
-    ReplayTimestampInvalid,
-    ReplayWindow,
-    SignatureMissing,
-    SignatureMismatch,
 }
 
 impl<'a> Claim<'a> {
@@ -54,66 +54,87 @@ pub fn generate_secret() -> Result<String, Refusal> {
 }
 
 impl Secret {
-    /// Reads `whsec_<base64>`. As in the official libraries, prefix and padding are optional.
+    /// Reads a key that can sign: `whsec_` or `whsk_`, then base64. As in the official libraries,
+    /// `whsec_` and padding are optional.
     pub fn parse(input: &str) -> Result<Self, Refusal> {
-        let refuse = |flaw: &str| {
-            let hint = "A secret is 'whsec_' followed by its key in base64.";
-            Refusal::new(Kind::Invalid, format!("signing secret {flaw}"), hint)
-        };
+        match Self::parse_for_verifying(input)? {
+            Self(Key::Public(_)) => Err(bad_secret("is a public key, which cannot sign")),
+            secret => Ok(secret),
+        }
+    }
+
+    /// Also reads a `whpk_` public key.
+    pub fn parse_for_verifying(input: &str) -> Result<Self, Refusal> {
         let input = text::trim(input);
-        let encoded = input.strip_prefix(SECRET_PREFIX).unwrap_or(input);
-        match decode(encoded) {
-            Some(key) if key.is_empty() => Err(refuse("is blank")),
-            Some(key) => Ok(Self(Hmac::new_from_slice(&key).expect("HMAC takes any key length"))),
-            None => Err(refuse("is not valid base64")),
-        }
+        let (kind, encoded) = input.split_once('_').unwrap_or(("whsec", input));
+        let bytes = Encoding::Base64.decode(encoded).ok_or_else(|| bad_secret("is not valid base64"))?;
+        let key = match (kind, bytes.len(), bytes.first_chunk()) {
+            (_, 0, _) => return Err(bad_secret("is blank")),
+            ("whsec", ..) => {
+                Some(Key::Shared(Hmac::new_from_slice(&bytes).expect("HMAC takes any key length")))
+            }
+            ("whsk", 32 | 64, Some(seed)) => Some(Key::Private(SigningKey::from_bytes(seed).into())),
+            ("whpk", 32, Some(point)) => {
+                VerifyingKey::from_bytes(point).ok().map(|key| Key::Public(key.into()))
+            }
+            _ => None,
+        };
+        key.map(Self).ok_or_else(|| bad_secret("is not a whsec_, whsk_ or whpk_ key"))
     }
 
-    fn mac(&self, id: &str, timestamp: &str, body: &[u8]) -> Hmac<Sha256> {
-        let parts = [id.as_bytes(), b".", timestamp.as_bytes(), b".", body];
-        parts.into_iter().fold(self.0.clone(), Mac::chain_update)
-    }
-
-    /// One `v1,...` token of the `webhook-signature` header.
+    /// One token of the `webhook-signature` header.
     pub fn sign(&self, id: &str, timestamp: &str, body: &[u8]) -> String {
-        let mut token = VERSION_PREFIX.to_owned();
-        let tag = self.mac(id, timestamp, body).finalize().into_bytes();
-        BASE64_STANDARD.encode_string(tag, &mut token);
-        token
+        let parts = signed_parts(id, timestamp, body);
+        match &self.0 {
+            Key::Shared(key) => "v1,".to_owned() + &BASE64_STANDARD.encode(mac(key, parts)),
+            Key::Private(key) => {
+                "v1a,".to_owned() + &BASE64_STANDARD.encode(key.sign(&parts.concat()).to_bytes())
+            }
+            Key::Public(_) => unreachable!("parse refuses a public key"),
+        }
     }
 
-    pub fn verify(
-        &self,
-        claim: Claim<'_>,
-        body: &[u8],
-        tolerance: Duration,
-        now: Timestamp,
-    ) -> Result<(), Rejection> {
-        let timestamp = claim.timestamp.trim();
-        let signed_at = Some(timestamp)
-            .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))
-            .and_then(|digits| digits.parse::<i64>().ok())
-            .ok_or(Rejection::ReplayTimestampInvalid)?;
-        if now.as_second().abs_diff(signed_at) > tolerance.as_secs() {
-            return Err(Rejection::ReplayWindow);
-        }
-        let id = claim.id.trim();
-        if id.is_empty() || claim.signature.trim().is_empty() {
+    pub fn verify(&self, claim: Claim<'_>, body: &[u8], window: Window) -> Result<(), Rejection> {
+        window.check(claim.timestamp, Unit::Seconds)?;
+        if claim.id.trim().is_empty() || claim.signature.trim().is_empty() {
             return Err(Rejection::SignatureMissing);
         }
-        let expected = self.mac(id, timestamp, body);
-        let mut offered = claim
-            .signature
-            .split_whitespace()
-            .filter_map(|token| decode(token.strip_prefix(VERSION_PREFIX)?));
-        // verify_slice compares in constant time, and refuses a shortened tag.
-        let matched = offered.any(|tag| expected.clone().verify_slice(&tag).is_ok());
+        let parts = signed_parts(claim.id.trim(), claim.timestamp.trim(), body);
+        let offered = |version: &'static str| {
+            claim
+                .signature
+                .split_whitespace()
+                .filter_map(move |token| Encoding::Base64.decode(token.strip_prefix(version)?))
+        };
+        let signed_by = |key: &VerifyingKey| {
+            let message = parts.concat();
+            let signatures = offered("v1a,").filter_map(|bytes| Signature::from_slice(&bytes).ok());
+            signatures
+                .take(MAX_ED25519_SIGNATURES)
+                .any(|signature| key.verify_strict(&message, &signature).is_ok())
+        };
+        let matched = match &self.0 {
+            Key::Shared(key) => {
+                let expected = mac(key, parts);
+                offered("v1,").any(|tag| tag.ct_eq(&expected).into())
+            }
+            Key::Private(key) => signed_by(&key.verifying_key()),
+            Key::Public(key) => signed_by(key),
+        };
         matched.then_some(()).ok_or(Rejection::SignatureMismatch)
     }
 }
 
-fn decode(base64: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD_NO_PAD.decode(base64.trim_end_matches('=')).ok()
+fn bad_secret(flaw: &str) -> Refusal {
+    Refusal::invalid(format!("signing secret {flaw}"), "A secret is 'whsec_' followed by its key in base64.")
+}
+
+fn signed_parts<'a>(id: &'a str, timestamp: &'a str, body: &'a [u8]) -> [&'a [u8]; 5] {
+    [id.as_bytes(), b".", timestamp.as_bytes(), b".", body]
+}
+
+fn mac(key: &Hmac<Sha256>, parts: [&[u8]; 5]) -> [u8; 32] {
+    parts.into_iter().fold(key.clone(), Mac::chain_update).finalize().into_bytes().into()
 }
 
 #[cfg(test)]
@@ -130,7 +151,11 @@ mod tests {
 
     fn verify(timestamp: &str, signature: &str, body: &[u8]) -> Result<(), Rejection> {
         let claim = Claim { id: "msg", timestamp, signature };
-        secret().verify(claim, body, Duration::from_secs(300), Timestamp::from_second(NOW).unwrap())
+        secret().verify(
+            claim,
+            body,
+            Window { now: jiff::Timestamp::from_second(NOW).unwrap(), tolerance: Window::USUAL_TOLERANCE },
+        )
     }
 
     fn verify_signed_at(timestamp: &str) -> Result<(), Rejection> {
@@ -139,9 +164,10 @@ mod tests {
 
     #[test]
     fn the_window_is_inclusive_in_both_directions() {
-        for (skew, expected) in [(300, Ok(())), (301, Err(Rejection::ReplayWindow))] {
-            assert_eq!(verify_signed_at(&(NOW + skew).to_string()), expected);
-            assert_eq!(verify_signed_at(&(NOW - skew).to_string()), expected);
+        for (edge, skew) in [(300, 301), (-300, -301)] {
+            assert_eq!(verify_signed_at(&(NOW - edge).to_string()), Ok(()));
+            let late = Rejection::ReplayWindow { skew, suggested_unit: None };
+            assert_eq!(verify_signed_at(&(NOW - skew).to_string()), Err(late));
         }
     }
 

@@ -1,0 +1,27 @@
+SELECT create_source('plain', 'hmac', 's', options => '{"header": "X-Sig"}');
+CREATE FUNCTION public.two(a integer, b text) RETURNS void LANGUAGE sql AS '';
+
+CALL pg_temp.refused($$create_source('Plain', 'stripe', 's')$$, '42710', 'already exists');
+CALL pg_temp.refused($$create_source('a/b', 'stripe', 's')$$, '22023', 'invalid source name');
+CALL pg_temp.refused($$create_source(NULL, 'stripe', 's')$$, '22023', 'invalid source name');
+CALL pg_temp.refused($$create_source('a', 'paypal', 's')$$, '22023', 'invalid verify');
+CALL pg_temp.refused($$create_source('a')$$, '22023', 'neither verify nor a challenge');
+CALL pg_temp.refused($$create_source('a', 'stripe')$$, '22023', 'has no secret');
+CALL pg_temp.refused($$create_source('a', 'stripe', E' \n')$$, '22023', 'blank');
+CALL pg_temp.refused($$create_source('a', 'standard_webhooks', 'whsec_')$$, '22023', 'blank');
+CALL pg_temp.refused($$create_source('a', 'basic_auth', 'user:')$$, '22023', 'a user and a password');
+CALL pg_temp.refused($$create_source('a', 'hmac', 's')$$, '22023', 'header is required');
+CALL pg_temp.refused($$create_source('a', 'function', 's')$$, '22023', 'no verifier option');
+CALL pg_temp.refused($$update_source('plain', '{"tolerence": 1}')$$, '22023', 'invalid source option');
+CALL pg_temp.refused($$update_source('plain', '{"tolerance": "soon"}')$$, '22023', 'tolerance');
+CALL pg_temp.refused($$update_source('plain', '{"key": ["$.a", "$.["]}')$$, '22023', 'key is malformed');
+CALL pg_temp.refused($$update_source('plain', '{"parser": "nowhere"}')$$, '42883', 'does not exist');
+CALL pg_temp.refused($$update_source('plain', '{"response": {"headers": {"a": "b\r\nc: d"}}}')$$, '22023', 'response is malformed');
+CALL pg_temp.refused($$update_source('other', '{}')$$, 'P0002', 'does not exist');
+CALL pg_temp.refused($$rotate_source_secret('plain', NULL)$$, '22023', 'blank');
+CALL pg_temp.refused($$route('plain', 'a', 'jsonb_typeof')$$, '22023', 'where its key is');
+CALL pg_temp.refused($$route('plain', 'a.*', 'jsonb_typeof')$$, '22023', 'invalid route key');
+CALL pg_temp.refused($$route('plain', '*', 'two')$$, '42P13', 'signature');
+CALL pg_temp.refused($$route('plain', '*', 'two', arguments => '{"a": "$.a"}')$$, '42P13', 'signature');
+CALL pg_temp.refused($$route('plain', '*', 'two', arguments => '{"a": "$.a", "b": "b c"}')$$, '22023', 'invalid JSON path');
+CALL pg_temp.refused($$route_schema('plain', 'public')$$, '22023', 'cannot be routed to');

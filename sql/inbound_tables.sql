@@ -1,0 +1,109 @@
+-- A request names its source before its owner is known, so a source's name is unique by itself.
+CREATE TABLE angarium_internal.sources (
+    id uuid PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    owner text COLLATE "C" NOT NULL,
+    parent_id uuid,
+    -- NULL for a child that shares its parent's, and for a source that only answers challenges.
+    verify text,
+    options jsonb NOT NULL,
+    -- The users' functions that options name, each as a handler.
+    functions jsonb NOT NULL,
+    sealed_secret bytea,
+    retired_secrets bytea[] NOT NULL,
+    retired_until timestamptz[] NOT NULL,
+    sealed_token bytea,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL
+);
+
+CREATE TABLE angarium_internal.routes (
+    source_id uuid NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    -- '*' takes the keys that have no route of their own.
+    key text COLLATE "C" NOT NULL,
+    -- NULL follows the source.
+    mode text,
+    -- For a route by convention, its function is the schema, and via turns a key into a name.
+    handler angarium_internal.handler NOT NULL,
+    by_convention boolean NOT NULL,
+    via angarium_internal.handler,
+    -- Projected arguments: each name with its JSON path.
+    arguments jsonb,
+    PRIMARY KEY (source_id, key, owner)
+);
+
+CREATE TABLE angarium_internal.inbox (
+    id uuid NOT NULL,
+    source_id uuid NOT NULL,
+    received_at timestamptz NOT NULL,
+    handled_at timestamptz,
+    attempts integer NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    source text NOT NULL,
+    state text NOT NULL,
+    key text,
+    message_id text COLLATE "C",
+    url text,
+    error text,
+    headers jsonb NOT NULL,
+    body bytea NOT NULL,
+    payload jsonb,
+    PRIMARY KEY (id, owner)
+) WITH (vacuum_truncate = off);
+CREATE UNIQUE INDEX inbox_once ON angarium_internal.inbox (source_id, message_id, owner) WHERE message_id IS NOT NULL;
+
+-- Messages that wait for an async handler.
+CREATE TABLE angarium_internal.inbox_queue (
+    id uuid NOT NULL,
+    source_id uuid NOT NULL,
+    due_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    failures integer NOT NULL DEFAULT 0,
+    -- Runs that began since one last ended.
+    tries integer NOT NULL DEFAULT 0,
+    owner text COLLATE "C" NOT NULL,
+    PRIMARY KEY (id, owner)
+) WITH (fillfactor = 70, vacuum_truncate = off, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_scale_factor = 0.01);
+CREATE INDEX inbox_queue_by_source ON angarium_internal.inbox_queue (source_id, due_at);
+
+DO $$
+BEGIN
+    ALTER TABLE angarium_internal.inbox ALTER body SET COMPRESSION lz4, ALTER payload SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END
+$$;
+
+SELECT pg_extension_config_dump('angarium_internal.sources', '');
+SELECT pg_extension_config_dump('angarium_internal.routes', '');
+SELECT pg_extension_config_dump('angarium_internal.inbox', '');
+SELECT pg_extension_config_dump('angarium_internal.inbox_queue', '');
+
+CREATE VIEW angarium.sources AS
+SELECT s.id, s.owner, s.name, parent.name AS parent, coalesce(s.verify, parent.verify) AS verify, s.options,
+       s.created_at, s.updated_at
+FROM angarium_internal.sources s
+LEFT JOIN angarium_internal.sources parent ON parent.id = s.parent_id;
+COMMENT ON VIEW angarium.sources IS 'Who may send webhooks in. Secrets are not shown.';
+
+CREATE VIEW angarium.routes AS
+SELECT s.name AS source, r.owner, r.key, (r.handler).function AS handler, r.by_convention, r.mode, r.arguments, (r.handler).role
+FROM angarium_internal.routes r
+JOIN angarium_internal.sources s ON s.id = r.source_id;
+COMMENT ON VIEW angarium.routes IS 'Which function handles which of a source''s events.';
+
+CREATE VIEW angarium.inbox AS
+SELECT i.id, i.owner, i.source, i.key, i.message_id, i.state, i.error, i.attempts, q.due_at AS next_attempt_at,
+       i.url, i.headers, i.body, i.payload, i.received_at, i.handled_at
+FROM angarium_internal.inbox i
+LEFT JOIN angarium_internal.inbox_queue q ON (q.id, q.owner) = (i.id, i.owner);
+COMMENT ON VIEW angarium.inbox IS 'Verified messages, with their raw bytes and what became of them.';
+
+CREATE TYPE angarium.request AS (
+    id uuid, source text, owner text, key text, message_id text, method text, url text,
+    headers jsonb, params jsonb, body bytea, payload jsonb, secret text
+);
+COMMENT ON TYPE angarium.request IS 'A request as a user''s function gets it. Only a verifier is given the secret.';
+
+CREATE TYPE angarium.response AS (status integer, headers jsonb, body text);
+COMMENT ON TYPE angarium.response IS 'What receive returns, and what a sync handler may return to shape it.';

@@ -1,0 +1,1 @@
+SELECT angarium_internal.handle_queued($1)

@@ -25,3 +25,6 @@ CALL pg_temp.refused($$route('plain', '*', 'two')$$, '42P13', 'signature');
 CALL pg_temp.refused($$route('plain', '*', 'two', arguments => '{"a": "$.a"}')$$, '42P13', 'signature');
 CALL pg_temp.refused($$route('plain', '*', 'two', arguments => '{"a": "$.a", "b": "b c"}')$$, '22023', 'invalid JSON path');
 CALL pg_temp.refused($$route_schema('plain', 'public')$$, '22023', 'cannot be routed to');
+CALL pg_temp.refused($$route('plain', 'a, b', 'jsonb_typeof')$$, '22023', 'invalid route key');
+CALL pg_temp.refused($$update_source('plain', '{"key": "type"}')$$, '22023', 'a field or a header');
+CALL pg_temp.refused($$create_source('a', 'stripe', 's', '{"otherwise": "ack"}')$$, '22023', 'looks like the source''s options');

@@ -59,15 +59,28 @@ IMMUTABLE LANGUAGE sql
 RETURN angarium_internal.parse_secret(
     secret, CASE WHEN (endpoint).signer IS NULL THEN coalesce((endpoint).signing, '{}')::text END);
 
+-- The usual refusal would tell the caller to pass allow_private_network, which is not theirs to do.
+CREATE FUNCTION angarium_internal.check_demoted_address(endpoint angarium_internal.endpoints) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM angarium_internal.check_address(endpoint.url, false, array_to_string(endpoint.allowed_networks, ','));
+EXCEPTION WHEN invalid_parameter_value THEN
+    RAISE EXCEPTION '%', SQLERRM USING ERRCODE = 'insufficient_privilege',
+        HINT = 'A new URL loses allow_private_network, unless a role with the admin level sets it.';
+END
+$$;
+
 -- The endpoint with its URL and network options applied, and checked if they changed.
 CREATE FUNCTION angarium_internal.configure_address(
     endpoint angarium_internal.endpoints, url text, allow_private_network boolean, allowed_networks text[]
 ) RETURNS angarium_internal.endpoints
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    before angarium_internal.endpoints := endpoint;
+    before angarium_internal.endpoints;
     basic_auth text;
+    is_demoted boolean := false;
 BEGIN
+    SELECT * INTO before FROM angarium_internal.endpoints e WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
     IF url IS NOT NULL OR endpoint.url IS NULL THEN
         SELECT parsed.url, parsed.basic_auth INTO endpoint.url, basic_auth FROM angarium_internal.parse_url(url) parsed;
         -- The URL is shown without its user, so an edited one keeps it, but never for another host.
@@ -84,16 +97,22 @@ BEGIN
     END IF;
 
     IF endpoint.allow_private_network AND NOT angarium_internal.may_open_private_network() THEN
-        IF allow_private_network OR endpoint.url = before.url THEN
+        IF endpoint.url <> before.url AND allow_private_network IS NULL THEN
+            -- An admin allowed the old URL, not this one.
+            SELECT true, false INTO is_demoted, endpoint.allow_private_network;
+        -- A first list of networks only narrows what was allowed.
+        ELSIF (endpoint.url, true, '{}'::cidr[]) IS DISTINCT FROM (before.url, before.allow_private_network, before.allowed_networks) THEN
             RAISE EXCEPTION 'permission denied to point an endpoint at the private network'
                 USING ERRCODE = 'insufficient_privilege',
-                      HINT = 'allow_private_network needs the admin level: see angarium.allow.';
+                      HINT = 'Setting allow_private_network, or changing such an endpoint''s networks, needs the admin level.';
         END IF;
-        -- An admin allowed the old URL, not this one.
-        endpoint.allow_private_network := false;
     END IF;
-    PERFORM angarium_internal.check_address(
-        endpoint.url, endpoint.allow_private_network, array_to_string(endpoint.allowed_networks, ','));
+    IF is_demoted THEN
+        PERFORM angarium_internal.check_demoted_address(endpoint);
+    ELSE
+        PERFORM angarium_internal.check_address(
+            endpoint.url, endpoint.allow_private_network, array_to_string(endpoint.allowed_networks, ','));
+    END IF;
     IF endpoint.url IS DISTINCT FROM before.url THEN
         PERFORM angarium_internal.check_url_predicate(endpoint.url);
     END IF;

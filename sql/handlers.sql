@@ -56,6 +56,8 @@ BEGIN
           AND pg_get_userbyid(p.proowner) <> handler.function_owner AND NOT pg_has_role(p.proowner, r.oid, 'USAGE')
     ) THEN
         error := 'its owner is not the one that it was registered with';
+    ELSIF argument::text IS NULL THEN
+        error := 'there is nothing to call it with';
     ELSE
         SELECT * INTO result, error, timed_out FROM angarium_internal.run_as(
             handler.role, handler.search_path,

@@ -58,7 +58,7 @@ STABLE LANGUAGE sql
 RETURN CASE
     WHEN NOT EXISTS (SELECT FROM angarium_internal.routes r WHERE r.source_id = (source).id)
         THEN ('received', NULL, NULL, NULL)::angarium_internal.handling
-    WHEN (source).options ->> 'otherwise' = 'ack' THEN ('ignored', NULL, NULL, NULL)::angarium_internal.handling
+    WHEN (source).options ->> 'otherwise' = 'ack' THEN ('ignored', CASE WHEN key IS NULL THEN 'it has no key' END, NULL, NULL)::angarium_internal.handling
     ELSE ('failed', 'no handler for key ' || quote_nullable(key), NULL, NULL)::angarium_internal.handling
 END;
 
@@ -98,7 +98,12 @@ DECLARE
     call record;
 BEGIN
     -- A deferred constraint would be checked at the commit, with the rights of whoever commits.
-    SET CONSTRAINTS ALL IMMEDIATE;
+    -- This fires the triggers that the caller has deferred so far, so it has to run as the caller.
+    SELECT * INTO call FROM angarium_internal.run_as(
+        pg_get_userbyid(angarium_internal.caller()), '"$user", public', 'SET CONSTRAINTS ALL IMMEDIATE', '');
+    IF call.error IS NOT NULL THEN
+        RAISE EXCEPTION '%', call.error;
+    END IF;
     SELECT * INTO call FROM angarium_internal.call_handler(route.handler,
         CASE arguments WHEN '$1::angarium.request' THEN angarium_internal.as_request(message)::text ELSE message.payload::text END,
         arguments => arguments, as_json => responds);
@@ -147,7 +152,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE angarium_internal.inbox i
     SET state = outcome.state, error = outcome.error,
-        attempts = i.attempts + (outcome.state = 'handled' OR outcome.error IS NOT NULL)::integer,
+        attempts = i.attempts + (outcome.state NOT IN ('received', 'ignored'))::integer,
         handled_at = CASE WHEN outcome.state = 'handled' THEN clock_timestamp() END
     WHERE (i.id, i.owner) = (message.id, message.owner);
     IF outcome.state = 'failed' THEN

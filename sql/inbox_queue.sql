@@ -68,7 +68,14 @@ BEGIN
     IF message.id IS NULL OR source.id IS NULL THEN
         outcome := angarium_internal.read_signal('its source was deleted');
     ELSE
+        -- A replayed message that did not parse before gets another chance to.
+        IF message.payload IS NULL AND queued.tries <= 3 THEN
+            message := angarium_internal.parsed(source, message);
+            UPDATE angarium_internal.inbox i SET payload = message.payload, key = message.key
+            WHERE (i.id, i.owner) = (message.id, message.owner);
+        END IF;
         outcome := CASE WHEN queued.tries > 3 THEN angarium_internal.read_signal('the handler''s worker stopped each time')
+                        WHEN message.payload IS NULL THEN angarium_internal.unparsed(message.error)
                         ELSE angarium_internal.handle(source, message, may_queue => false) END;
         IF outcome.state IN ('failed', 'deferred') THEN
             wait := angarium_internal.handler_backoff(source.options ->> 'retry_schedule', queued.failures);
@@ -96,9 +103,9 @@ BEGIN
     -- The queue's row first, as a worker takes them.
     PERFORM FROM angarium_internal.inbox_queue q WHERE q.id = replay_message.id FOR UPDATE;
     UPDATE angarium_internal.inbox i SET state = 'pending'
-    WHERE i.id = replay_message.id AND i.state <> 'unparseable' RETURNING * INTO message;
+    WHERE i.id = replay_message.id RETURNING * INTO message;
     IF NOT FOUND THEN
-        RAISE EXCEPTION 'message % does not exist, or could not be parsed', id
+        RAISE EXCEPTION 'message % does not exist', id
             USING ERRCODE = 'no_data_found', HINT = 'Look its id up in angarium.inbox.';
     END IF;
     PERFORM angarium_internal.queue_message(message);

@@ -7,7 +7,7 @@ BEGIN
     IF route_handler IS NULL THEN
         RAISE EXCEPTION 'handler must not be null'
             USING ERRCODE = 'null_value_not_allowed', HINT = 'To remove a route, call angarium.unroute.';
-    ELSIF route_key = '' OR length(route_key) > 255 OR route_key LIKE '%*%' AND route_key <> '*' THEN
+    ELSIF route_key = '' OR length(route_key) > 255 OR route_key ~ '[*,]' AND route_key <> '*' THEN
         RAISE EXCEPTION 'invalid route key %', quote_literal(left(route_key, 64))
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Give one exact key of up to 255 characters, or ''*'' for all others.';
     ELSIF (route_key <> '*' OR is_by_convention) AND NOT (angarium_internal.in_effect(source)).options ? 'key' THEN
@@ -51,6 +51,7 @@ BEGIN
     IF jsonb_typeof(arguments) <> 'object' OR handler IS NOT NULL AND angarium_internal.argument_list(handler, arguments) IS NULL THEN
         RAISE EXCEPTION 'function % does not have the signature that is needed', handler::regprocedure
             USING ERRCODE = 'invalid_function_definition',
+                  DETAIL = format('It takes (%s).', pg_get_function_arguments(handler)),
                   HINT = 'A handler takes one jsonb or one angarium.request, or else the arguments that you project by name.';
     END IF;
     BEGIN

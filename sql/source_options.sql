@@ -56,7 +56,7 @@ BEGIN
         IF selector ^@ '$' THEN
             value := jsonb_path_query_first(payload, selector::jsonpath, silent => true) #>> '{}';
         ELSE
-            value := btrim(headers ->> lower(selector));
+            value := btrim(headers ->> regexp_replace(lower(selector), '^header:\s*', ''));
         END IF;
         IF value <> '' THEN
             RETURN value;
@@ -124,7 +124,10 @@ BEGIN
                 angarium_internal.find_function(word), 'angarium.request',
                 CASE option WHEN 'verifier' THEN 'void' WHEN 'parser' THEN 'jsonb' WHEN 'challenge' THEN 'text' ELSE 'boolean' END::regtype));
         WHEN 'key', 'id' THEN
-            is_fit := NOT jsonb_path_exists(value, '$[*] ? (@.type() != "string")');
+            IF jsonb_path_exists(value, '$[*] ? (@.type() != "string" || !(@ like_regex "^ *([$]|header:)|-" flag "i"))') THEN
+                RAISE EXCEPTION 'invalid source option: % could be a field or a header', option
+                    USING ERRCODE = 'invalid_parameter_value', HINT = 'Write a field as ''$.type'', and a header as ''X-Type'' or ''header:Type''.';
+            END IF;
             BEGIN
                 PERFORM angarium_internal.select_value(value, '{}', '{}');
             EXCEPTION WHEN syntax_error OR undefined_object THEN

@@ -39,6 +39,10 @@ BEGIN
         RAISE EXCEPTION 'invalid source name %', quote_nullable(left(name, 64))
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Use up to 255 letters, digits, dots, hyphens and underscores.';
     END IF;
+    IF source.owner ~ '^\s*\{\s*"' THEN
+        RAISE EXCEPTION 'owner looks like the source''s options'
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'Pass them by name: options => ''{...}''.';
+    END IF;
     IF parent IS NOT NULL THEN
         above := angarium_internal.lock_source(parent);
         IF above.parent_id IS NOT NULL OR source.owner NOT IN (above.owner, '(application)') THEN

@@ -257,3 +257,32 @@ def test_retention_and_erasure_cover_the_inbox(db, app):
     db.wait_for_inbox("pending")
     db.call("delete_owner", 1)
     assert not any(db.run(f"TABLE angarium_internal.{name}") for name in ["sources", "routes", "inbox", "inbox_queue"])
+
+
+def test_a_message_that_did_not_parse_is_parsed_again_when_it_is_replayed(db, app):
+    app.run("CREATE TABLE ready ()")
+    app.source(parser=app.define("parser", "RETURN 7 / count(*) FROM ready", "r angarium.request", "jsonb"))
+    app.call("route", "in", "*", app.define("handler", SEEN))
+    db.receive_signed("in", "raw")
+    app.call("replay_message", db.inbox()[0].id)
+    db.wait_for_inbox("unparseable")
+    app.run("INSERT INTO ready DEFAULT VALUES")
+    app.call("replay_message", db.inbox()[0].id)
+    db.wait_for_inbox("handled")
+    assert seen(db) == [7]
+
+
+def test_a_sync_handler_does_not_lend_the_callers_deferred_triggers_any_rights(db, app):
+    app.source()
+    app.call("route", "in", "*", app.define("handler", SEEN), "sync")
+    signed = app.call("signed_request", "in", b"{}")
+    db.run("CREATE ROLE web LOGIN; SELECT angarium.allow('web', 'receive')")
+    web = db.another("web")
+    web.run("CREATE TEMP TABLE bait (); CREATE TEMP TABLE ran_as (role text)")
+    web.define("pg_temp.note", "INSERT INTO pg_temp.ran_as VALUES (current_user); RETURN NULL", "", "trigger")
+    web.run("""CREATE CONSTRAINT TRIGGER note AFTER INSERT ON bait INITIALLY DEFERRED
+               FOR EACH ROW EXECUTE FUNCTION pg_temp.note()""")
+    with web.connection.transaction():
+        web.run("INSERT INTO bait DEFAULT VALUES")
+        assert web.receive("in", signed.body, signed.headers).status == 200
+    assert web.run("TABLE ran_as") == [("web",)]

@@ -88,10 +88,11 @@ def test_a_manager_cannot_move_an_admins_endpoint_within_the_private_network(db)
     app = db.another("app")
     app.call("update_endpoint", endpoint.id, name="renamed", url="https://127.0.0.1/")
     assert db.endpoint_row(endpoint).allow_private_network
-    with refused("22023", "private address"):
+    with refused("42501", "private address"):
         app.call("update_endpoint", endpoint.id, url="https://127.0.0.1:8443/")
     with refused("42501", "private network"):
         app.call("update_endpoint", endpoint.id, reset=["allowed_networks"])
+    app.call("update_endpoint", db.endpoint("https://127.0.0.1/").id, allowed_networks=["127.0.0.0/8"])
     app.call("update_endpoint", endpoint.id, url="https://could-turn-private.test/")
     assert not db.endpoint_row(endpoint).allow_private_network
 

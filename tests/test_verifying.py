@@ -168,7 +168,7 @@ def test_a_users_verifier_gets_the_secret_and_only_true_lets_a_request_in(db):
     tokens = ["old", "crash", "unsure", "other", "open sesame"]
     assert [db.receive("in", "{}", {"token": token}).status for token in tokens] == [401] * 4 + [200]
     assert rejections(db) == {"token_expired": 1, "verifier_error": 1, "signature_mismatch": 2}
-    assert "sesame" not in str(db.run("SELECT * FROM angarium.rejections")) + db.cluster.log()
+    assert "sesame" not in str(db.run("SELECT * FROM angarium.rejections") + db.inbox()) + db.cluster.log()
 
 
 def test_children_share_their_parents_verification_through_a_rotation(db):
@@ -217,3 +217,21 @@ def test_get_challenges_and_other_methods(db):
     assert db.receive("meta", "{}") == (405, {"allow": "GET"}, "")
     assert [db.receive("plain", "{}", method=m)[:2] for m in ("GET", "HEAD", "PUT")] == [(405, {"allow": "POST"})] * 3
     assert "t0k" not in json.dumps(db.value("SELECT options FROM angarium.sources WHERE name = 'meta'"))
+
+
+def test_what_twilio_did_not_sign_cannot_ride_along(db):
+    db.source("in", "twilio")
+    body, headers, url = from_twilio_form()
+    padded = body + "&MessageSid=SM1" * 10_001 + "&Forged=1"
+    multipart = {**headers, "Content-Type": "multipart/form-data; boundary=b"}
+    assert [db.receive("in", *request, url=url).status for request in [(padded, headers), (body, multipart)]] == [
+        401
+    ] * 2
+
+
+def test_spaces_around_a_signed_id_do_not_make_it_a_new_message(db):
+    db.source("in", "standard_webhooks")
+    body, headers, _ = standard(Webhook, "webhook")
+    for space in ["", " ", "\t", "\xa0", "\x85"]:
+        assert db.receive("in", body, {**headers, "webhook-id": "msg_1" + space}).status == 200
+    assert len(db.inbox()) == 1

@@ -8,8 +8,8 @@ use uuid::Uuid;
 use super::Progress;
 use super::retention::Pruner;
 use crate::metrics;
+use crate::pg::process;
 use crate::pg::spi::{Spi, statement};
-use crate::pg::{process, transaction};
 use crate::settings::Retention;
 use crate::workers::{self, Duty, Shift};
 
@@ -42,10 +42,7 @@ pub extern "C-unwind" fn angarium_chores_main(argument: pg_sys::Datum) {
 /// Returns whether there may be more. A run is counted in a transaction of its own before it
 /// starts, so that a callback which kills this process is not started for ever.
 fn run_next_callback(shift: &mut Shift) -> bool {
-    let taken = shift.transaction(|spi| {
-        transaction::commit_asynchronously();
-        spi.run(&TAKE_CALLBACK, &[]).one().get::<Option<Uuid>>()
-    });
+    let taken = shift.transaction(|spi| spi.run(&TAKE_CALLBACK, &[]).one().get::<Option<Uuid>>());
     let Some(Some(run)) = taken else { return taken.is_none() };
     shift.note_work();
     process::report_activity(true, &format!("running callback {run}"));

@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use super::Progress;
 use crate::pg::datum::Time;
+use crate::pg::process;
 use crate::pg::spi::{Spi, statement};
-use crate::pg::{process, transaction};
 use crate::workers::{self, Duty, Shift};
 
 statement!(MESSAGES_WAITING = "messages_waiting.sql");
@@ -33,7 +33,6 @@ pub extern "C-unwind" fn angarium_inbox_main(argument: pg_sys::Datum) {
         // Set before the queue is read: what commits after that must not wait for this worker.
         shift.set_busy(true);
         let taken = shift.transaction(|spi| {
-            transaction::commit_asynchronously();
             let mut row = spi.run(&TAKE, &[spi.arg(last)]).one();
             let (message, source, next_due): (Option<Uuid>, Option<Uuid>, Option<Time>) =
                 (row.get(), row.get(), row.get());

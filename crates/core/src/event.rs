@@ -25,7 +25,13 @@ pub fn parse_name(input: &str) -> Result<&str, Refusal> {
 fn parse_pattern(input: &str) -> Result<&str, Refusal> {
     let pattern = text::trim(input);
     text::check_length("event pattern", pattern, text::MAX_NAME_CHARS)?;
-    match flaw(pattern.strip_suffix(".*").unwrap_or(pattern)) {
+    // In an array literal, a forgotten comma joins two patterns into one.
+    let run_on = pattern
+        .split_whitespace()
+        .filter(|word| word.contains('.'))
+        .nth(1)
+        .and(Some("looks like two patterns"));
+    match run_on.or(flaw(pattern.strip_suffix(".*").unwrap_or(pattern))) {
         Some(flaw) if pattern != "*" => Err(Refusal::invalid(
             format!("event pattern {pattern:?} {flaw}"),
             "Give each pattern as its own array element: an event name, 'prefix.*' or '*'.",
@@ -107,7 +113,9 @@ mod tests {
 
     #[test]
     fn patterns_that_could_never_match_are_refused() {
-        for pattern in ["*.paid", "inv*", "a.*.b", "**", ".*", "", " ", "a.", "a..b", "a,b", "a\nb"] {
+        for pattern in
+            ["*.paid", "inv*", "a.*.b", "**", ".*", "", " ", "a.", "a..b", "a,b", "a.b c.d", "a\nb"]
+        {
             assert!(parse_pattern(pattern).is_err(), "{pattern:?}");
         }
     }

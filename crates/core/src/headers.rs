@@ -109,8 +109,9 @@ impl Received {
             let number = raw.starts_with(|c: char| c.is_ascii_digit()).then(|| raw.to_owned());
             serde_json::from_str(raw).or_else(|_| listed()).ok().or(number)
         };
-        let entry =
-            |(name, raw): (String, &RawValue)| Some((name.trim().to_ascii_lowercase(), text(raw.get())?));
+        let entry = |(name, raw): (String, &RawValue)| {
+            Some((name.trim().to_ascii_lowercase(), text(raw.get())?.trim().to_owned()))
+        };
         Self(fields.into_iter().filter_map(entry).collect())
     }
 
@@ -154,7 +155,7 @@ mod tests {
         fn received_headers_read_the_same_in_any_case_or_shape(name in "[a-zA-Z-]{1,8}", value in "[ -~é]{0,12}", listed: bool) {
             let given = if listed { json!([value]) } else { json!(value) };
             let headers = Received::parse(&json!({&name: given, "0": null, "1": {}}).to_string());
-            prop_assert_eq!(headers.to_json(), json!({name.to_lowercase(): value}).to_string());
+            prop_assert_eq!(headers.to_json(), json!({name.to_lowercase(): value.trim()}).to_string());
         }
 
         #[test]

@@ -12,6 +12,9 @@ use crate::text;
 
 pub const MAX_FIELDS: usize = 10_000;
 
+/// `jsonb` prints a number without an exponent, so a few bytes such as `1e100000` become many.
+const MAX_ZEROS: u64 = 10_000_000;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Format {
@@ -112,10 +115,33 @@ fn form(body: &[u8], content_type: &str) -> Result<Map<String, Value>, String> {
     Ok(object)
 }
 
+/// The sum of the exponents of all numbers.
+fn written_out_zeros(json: &str) -> u64 {
+    let (mut bytes, mut in_string, mut zeros) = (json.bytes().peekable(), false, 0u64);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => drop(bytes.next()),
+            b'e' | b'E' if !in_string => {
+                bytes.next_if(|sign| b"+-".contains(sign));
+                let digits = std::iter::from_fn(|| bytes.next_if(u8::is_ascii_digit));
+                let exponent = digits
+                    .fold(0u64, |sum, digit| sum.saturating_mul(10).saturating_add((digit - b'0').into()));
+                zeros = zeros.saturating_add(exponent);
+            }
+            _ => {}
+        }
+    }
+    zeros
+}
+
 /// Replaces the escapes that JSON allows and `jsonb` does not: NUL, and half a surrogate pair.
 fn storable_json(json: &str) -> Result<Cow<'_, str>, String> {
     if json.contains('\0') {
         return Err("the body contains a NUL byte".to_owned());
+    }
+    if written_out_zeros(json) > MAX_ZEROS {
+        return Err("the exponents of its numbers are too large".to_owned());
     }
     let code_at = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let (mut text, mut from) = (Cow::Borrowed(json), 0);
@@ -154,6 +180,13 @@ mod tests {
             parse(format!("\u{feff}{json}\r\n").as_bytes(), FORM, Format::Json, None).unwrap(),
             expected
         );
+    }
+
+    #[test]
+    fn numbers_that_would_print_as_gigabytes_are_refused() {
+        let numbers = "1E+131071,".repeat(100);
+        assert!(storable_json(&format!("[{numbers}true]")).is_err());
+        assert!(storable_json(&format!(r#"["\"{numbers}", 1e400]"#)).is_ok());
     }
 
     #[test]

@@ -16,6 +16,6 @@ pub struct Request<'a> {
 impl Request<'_> {
     /// Empty if it is absent. `name` is lower-case.
     fn header(&self, name: &str) -> &str {
-        self.headers.get(name).unwrap_or_default().trim()
+        self.headers.get(name).unwrap_or_default()
     }
 }

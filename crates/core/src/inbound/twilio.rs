@@ -16,6 +16,13 @@ pub fn verify(key: &Key, request: &Request<'_>) -> Result<(), Rejection> {
     let query = url.split_once('?').map_or("", |(_, query)| query);
     let body_hash = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "bodySHA256");
     let form = if body_hash.is_some() { &[] } else { request.body };
+    // The type of the body is not signed, so it must not lead to other fields than those that are.
+    let is_multipart = request.header("content-type").to_ascii_lowercase().contains("multipart");
+    if body_hash.is_none()
+        && (is_multipart || form_urlencoded::parse(form).nth(super::body::MAX_FIELDS).is_some())
+    {
+        return Err(Rejection::SignatureMismatch);
+    }
     let check =
         |url: String| Encoding::Base64.verify(&mac(key, request, &url, form), "", request.header(HEADER));
     let [with_port, without_port] = spellings(url);
@@ -38,7 +45,7 @@ pub fn sign(key: &Key, request: &Request<'_>) -> (String, String) {
 fn mac(key: &Key, request: &Request<'_>, url: &str, form: &[u8]) -> Vec<u8> {
     let settings = request.header("x-twilio-webhooks-signature-settings").to_ascii_uppercase();
     let digest = if settings.contains("ALGORITHM=HMAC_SHA256") { Digest::Sha256 } else { Digest::Sha1 };
-    let fields: BTreeSet<_> = form_urlencoded::parse(form).take(super::body::MAX_FIELDS + 1).collect();
+    let fields: BTreeSet<_> = form_urlencoded::parse(form).collect();
     let parts = fields.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
     digest.mac(key, [url.as_bytes()].into_iter().chain(parts))
 }

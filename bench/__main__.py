@@ -21,8 +21,8 @@ class Bench:
     runs: int
     count: int
 
-    def median(self, label: str, measure: Callable[[], float]) -> float:
-        figures = [measure() for _ in range(self.runs)]
+    def median(self, label: str, measure: Callable[[], float], *measured: float) -> float:
+        figures = [*measured, *(measure() for _ in range(self.runs - len(measured)))]
         print(f"  {label}: {', '.join(map(show, figures))}", file=sys.stderr)
         return statistics.median(figures)
 
@@ -35,7 +35,9 @@ class Bench:
             job.concurrency = concurrency
             return measure(job)
 
-        return max(self.median(f"baseline job, concurrency {n}", partial(run, n)) for n in (24, 100, 500))
+        trials = {concurrency: run(concurrency) for concurrency in (24, 100, 500)}
+        best = max(trials, key=trials.__getitem__)
+        return self.median(f"baseline job, concurrency {best}", partial(run, best), trials[best])
 
     def drain(self) -> Iterator[Row]:
         drain = partial(workloads.drain, nginx=self.nginx, count=self.count)

@@ -61,7 +61,8 @@ CREATE FUNCTION angarium_internal.take_callback_run() RETURNS uuid
 LANGUAGE sql
 BEGIN ATOMIC
     UPDATE angarium_internal.callback_runs SET tries = tries + 1
-    WHERE id = (SELECT id FROM angarium_internal.callback_runs WHERE failed_at IS NULL ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)
+    WHERE id = (SELECT id FROM angarium_internal.callback_runs WHERE failed_at IS NULL
+        ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)
     RETURNING id;
 END;
 

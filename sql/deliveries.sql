@@ -96,7 +96,8 @@ BEGIN
         ORDER BY a.created_at DESC LIMIT 1;
         IF NOT FOUND THEN
             RAISE EXCEPTION 'delivery % does not exist', delivery
-                USING ERRCODE = 'no_data_found', HINT = 'Pass an id from angarium.deliveries, or one that ping or send returned.';
+                USING ERRCODE = 'no_data_found',
+                      HINT = 'Pass an id from angarium.deliveries, or one that ping or send returned.';
         END IF;
         EXIT WHEN state OPERATOR(pg_catalog.<>) ALL ('{pending, delivering}')
             OR first_attempt AND attempts OPERATOR(pg_catalog.>) 0

@@ -50,5 +50,7 @@ $$;
 END
 $do$;
 
-SELECT angarium_internal.describe('ping', 'Sends angarium.ping to an endpoint, by default whatever its status. Returns the delivery''s id.');
-SELECT angarium_internal.describe('send', 'Sends one event to a URL, with no endpoint to register. Returns the delivery''s id and the secret.');
+SELECT angarium_internal.describe('ping',
+    'Sends angarium.ping to an endpoint, by default whatever its status. Returns the delivery''s id.');
+SELECT angarium_internal.describe('send',
+    'Sends one event to a URL, with no endpoint to register. Returns the delivery''s id and the secret.');

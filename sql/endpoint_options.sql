@@ -101,7 +101,8 @@ BEGIN
             -- An admin allowed the old URL, not this one.
             SELECT true, false INTO is_demoted, endpoint.allow_private_network;
         -- A first list of networks only narrows what was allowed.
-        ELSIF (endpoint.url, true, '{}'::cidr[]) IS DISTINCT FROM (before.url, before.allow_private_network, before.allowed_networks) THEN
+        ELSIF (endpoint.url, true, '{}'::cidr[])
+            IS DISTINCT FROM (before.url, before.allow_private_network, before.allowed_networks) THEN
             RAISE EXCEPTION 'permission denied to point an endpoint at the private network'
                 USING ERRCODE = 'insufficient_privilege',
                       HINT = 'Setting allow_private_network, or changing such an endpoint''s networks, needs the admin level.';
@@ -185,7 +186,8 @@ BEGIN
             'retry_schedule', 'retry_on', 'max_concurrency', 'open_timeout', 'http_timeout',
             'allow_private_network', 'allowed_networks');
         endpoint := jsonb_populate_record(endpoint, jsonb_build_object(
-            CASE option WHEN 'custom_headers' THEN 'sealed_headers' WHEN 'credentials' THEN 'sealed_credentials' ELSE option END,
+            CASE option WHEN 'custom_headers' THEN 'sealed_headers' WHEN 'credentials' THEN 'sealed_credentials'
+                ELSE option END,
             NULL));
     END LOOP;
     RETURN endpoint;

@@ -22,7 +22,8 @@ DECLARE
 BEGIN
     SELECT p.proname, p.proowner, n.nspname, n.oid AS schema INTO known
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
-    WHERE p.oid = function AND p.prokind = 'f' AND NOT p.proretset AND (takes = 0 OR p.pronargs = 1 AND p.proargtypes[0] = takes)
+    WHERE p.oid = function AND p.prokind = 'f' AND NOT p.proretset
+        AND (takes = 0 OR p.pronargs = 1 AND p.proargtypes[0] = takes)
       AND gives IN (p.prorettype, 'void'::regtype) AND NOT n.nspname ^@ 'pg_temp_';
     IF NOT FOUND THEN
         RAISE EXCEPTION 'function % does not have the signature that is needed', function::regprocedure
@@ -51,7 +52,8 @@ BEGIN
     -- Whoever creates a function under the name of a dropped one must not inherit its role.
     IF EXISTS (
         SELECT FROM pg_proc p, pg_roles r
-        WHERE (p.pronamespace, p.proname) = (to_regnamespace(quote_ident((parse_ident(handler.function))[1])), (parse_ident(handler.function))[2])
+        WHERE (p.pronamespace, p.proname)
+            = (to_regnamespace(quote_ident((parse_ident(handler.function))[1])), (parse_ident(handler.function))[2])
           AND r.rolname = handler.role
           AND pg_get_userbyid(p.proowner) <> handler.function_owner AND NOT pg_has_role(p.proowner, r.oid, 'USAGE')
     ) THEN
@@ -61,7 +63,8 @@ BEGIN
     ELSE
         SELECT * INTO result, error, timed_out FROM angarium_internal.run_as(
             handler.role, handler.search_path,
-            format(CASE WHEN as_json THEN 'SELECT pg_catalog.to_jsonb(%s(%s))::pg_catalog.text' ELSE 'SELECT %s(%s)::pg_catalog.text' END,
+            format(CASE WHEN as_json THEN 'SELECT pg_catalog.to_jsonb(%s(%s))::pg_catalog.text'
+                ELSE 'SELECT %s(%s)::pg_catalog.text' END,
                    handler.function, coalesce(arguments, '$1::pg_catalog.' || pg_typeof(argument))),
             argument::text);
     END IF;

@@ -64,7 +64,8 @@ BEGIN
     IF answer.error IS NULL AND is_signer AND coalesce(headers, '{}') = '{}' THEN
         answer.error := handler.function || ' failed: it returned no header';
     END IF;
-    answer.error := coalesce(answer.error, handler.function || ' failed: ' || angarium_internal.flaw_in_headers(headers, is_signer));
+    answer.error := coalesce(answer.error, handler.function || ' failed: '
+        || angarium_internal.flaw_in_headers(headers, is_signer));
     IF answer.error IS NULL THEN
         SELECT coalesce(answer.headers, '{}') || coalesce(jsonb_object_agg(lower(btrim(key)), value), '{}')
         INTO answer.headers FROM jsonb_each(headers::jsonb);
@@ -92,7 +93,8 @@ BEGIN
         answer := angarium_internal.ask_for_headers(answer, endpoint.header_source, request, is_signer => false);
     END IF;
     IF endpoint.signer IS NOT NULL AND answer.error IS NULL THEN
-        request := request || jsonb_build_object('secret', angarium_internal.unseal(endpoint.id, 'secret', endpoint.sealed_secret));
+        request := request || jsonb_build_object('secret',
+            angarium_internal.unseal(endpoint.id, 'secret', endpoint.sealed_secret));
         answer := angarium_internal.ask_for_headers(answer, endpoint.signer, request, is_signer => true);
     END IF;
     RETURN answer;

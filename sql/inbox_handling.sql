@@ -15,7 +15,8 @@ CREATE FUNCTION angarium.retry_later(after interval DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE EXCEPTION 'angarium.retry_later(%)',
-        CASE WHEN after IS NOT NULL THEN least(greatest(ceil(extract(epoch FROM after)), 0), 31536000)::integer::text ELSE '' END
+        CASE WHEN after IS NOT NULL THEN least(greatest(ceil(extract(epoch FROM after)), 0), 31536000)::integer::text
+            ELSE '' END
         USING HINT = 'Call it from a handler or a parser, and let the error through.';
 END
 $$;
@@ -28,7 +29,8 @@ BEGIN
         USING HINT = 'Call it from a handler, and let the error through.';
 END
 $$;
-SELECT angarium_internal.describe('decline', 'In a handler: undoes its writes and ends the message, which is still acknowledged.');
+SELECT angarium_internal.describe('decline',
+    'In a handler: undoes its writes and ends the message, which is still acknowledged.');
 
 -- What became of a message. `response` is set if a sync handler shaped one.
 CREATE TYPE angarium_internal.handling AS (state text, error text, retry_after integer, response jsonb);
@@ -46,9 +48,11 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION angarium_internal.as_request(message angarium_internal.inbox, method text DEFAULT 'POST') RETURNS angarium.request
+CREATE FUNCTION angarium_internal.as_request(message angarium_internal.inbox, method text DEFAULT 'POST')
+RETURNS angarium.request
 IMMUTABLE LANGUAGE sql
-RETURN ((message).id, (message).source, (message).owner, (message).key, (message).message_id, method, (message).url, (message).headers,
+RETURN ((message).id, (message).source, (message).owner, (message).key, (message).message_id, method, (message).url,
+    (message).headers,
         angarium_internal.parse_params((message).body, (message).headers ->> 'content-type', (message).url)::jsonb,
         (message).body, (message).payload, NULL)::angarium.request;
 
@@ -58,13 +62,15 @@ STABLE LANGUAGE sql
 RETURN CASE
     WHEN NOT EXISTS (SELECT FROM angarium_internal.routes r WHERE r.source_id = (source).id)
         THEN ('received', NULL, NULL, NULL)::angarium_internal.handling
-    WHEN (source).options ->> 'otherwise' = 'ack' THEN ('ignored', CASE WHEN key IS NULL THEN 'it has no key' END, NULL, NULL)::angarium_internal.handling
+    WHEN (source).options ->> 'otherwise' = 'ack'
+        THEN ('ignored', CASE WHEN key IS NULL THEN 'it has no key' END, NULL, NULL)::angarium_internal.handling
     ELSE ('failed', 'no handler for key ' || quote_nullable(key), NULL, NULL)::angarium_internal.handling
 END;
 
 -- Leaves the route's handler pointing at the function that takes this key. `function` is NULL if
 -- there is none, and `error` is set if via failed.
-CREATE FUNCTION angarium_internal.resolve_route(INOUT route angarium_internal.routes, key text, OUT function regproc, OUT error text)
+CREATE FUNCTION angarium_internal.resolve_route(INOUT route angarium_internal.routes, key text, OUT function regproc,
+    OUT error text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     handler angarium_internal.handler := route.handler;
@@ -105,7 +111,8 @@ BEGIN
         RAISE EXCEPTION '%', call.error;
     END IF;
     SELECT * INTO call FROM angarium_internal.call_handler(route.handler,
-        CASE arguments WHEN '$1::angarium.request' THEN angarium_internal.as_request(message)::text ELSE message.payload::text END,
+        CASE arguments WHEN '$1::angarium.request' THEN angarium_internal.as_request(message)::text
+            ELSE message.payload::text END,
         arguments => arguments, as_json => responds);
     IF call.error IS NULL THEN
         outcome := ('handled', NULL::text, NULL::integer, CASE WHEN responds THEN call.result::jsonb END);
@@ -139,7 +146,8 @@ BEGIN
     END IF;
     -- A handler that shapes the response has to run before it is sent.
     IF may_queue AND coalesce(route.mode, source.options ->> 'mode',
-        (SELECT 'sync' FROM pg_proc p WHERE p.oid = resolved.function AND p.prorettype = 'angarium.response'::regtype), 'async') = 'async' THEN
+        (SELECT 'sync' FROM pg_proc p WHERE p.oid = resolved.function AND p.prorettype = 'angarium.response'::regtype),
+            'async') = 'async' THEN
         RETURN ('pending', NULL, NULL, NULL)::angarium_internal.handling;
     END IF;
     RETURN angarium_internal.run_route(resolved.route, resolved.function, message);
@@ -156,7 +164,8 @@ BEGIN
         handled_at = CASE WHEN outcome.state = 'handled' THEN clock_timestamp() END
     WHERE (i.id, i.owner) = (message.id, message.owner);
     IF outcome.state = 'failed' THEN
-        RAISE WARNING 'angarium could not handle message % of source "%": %', message.id, message.source, to_json(outcome.error);
+        RAISE WARNING 'angarium could not handle message % of source "%": %', message.id, message.source,
+            to_json(outcome.error);
     END IF;
 END
 $$;

@@ -30,7 +30,8 @@ BEGIN
             next_due := least(next_due, head.due_at);
         ELSIF pg_try_advisory_lock('angarium_internal.inbox_queue'::regclass::integer, uuid_hash(head.source_id)) THEN
             UPDATE angarium_internal.inbox_queue SET tries = tries + 1
-            WHERE id = (SELECT q.id FROM angarium_internal.inbox_queue q WHERE q.source_id = source AND q.due_at <= statement_timestamp()
+            WHERE id = (SELECT q.id FROM angarium_internal.inbox_queue q WHERE q.source_id = source
+                AND q.due_at <= statement_timestamp()
                         ORDER BY q.due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
             RETURNING id INTO message;
             EXIT WHEN FOUND;

@@ -49,9 +49,7 @@ BEGIN
     message.headers := message.headers - '{authorization, proxy-authorization, cookie}'::text[];
     message.url := regexp_replace(message.url, '^([^/?]*//)[^/?]*@', '\1');
     IF source.verify = 'function' AND source.sealed_secret IS NOT NULL THEN
-        FOR n IN 0 .. cardinality(source.retired_secrets) LOOP
-            CONTINUE WHEN source.retired_until[n] <= clock_timestamp();
-            secret := angarium_internal.unseal(source.parent_id, 'secret', coalesce(source.retired_secrets[n], source.sealed_secret));
+        FOREACH secret IN ARRAY angarium_internal.valid_secrets(source) LOOP
             message.url := replace(message.url, secret, '(secret)');
             SELECT coalesce(jsonb_object_agg(h.key, replace(h.value, secret, '(secret)')), '{}') INTO message.headers
             FROM jsonb_each_text(message.headers) h;

@@ -32,7 +32,8 @@ CREATE FUNCTION angarium_internal.render_metrics(queue_rows bigint) RETURNS text
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'render_metrics_wrapper';
 
 CREATE FUNCTION angarium_internal.inbound_counts()
-RETURNS TABLE (source_id uuid, is_rejection boolean, label text, count bigint, seconds float8, last_at timestamptz, last_detail text)
+RETURNS TABLE (source_id uuid, is_rejection boolean, label text, count bigint, seconds float8, last_at timestamptz,
+    last_detail text)
 LANGUAGE c AS 'MODULE_PATHNAME', 'inbound_counts_wrapper';
 
 CREATE VIEW angarium.rejections AS

@@ -19,7 +19,8 @@ BEGIN
     url := endpoint.url;
     body := angarium_internal.request_body(endpoint, known.id, known.event_id);
     SELECT jsonb_object_agg(h.name, h.value) || jsonb_build_object('content-length', octet_length(body)::text) INTO headers
-    FROM angarium_internal.signed_headers(endpoint.id, endpoint.owner, known.id, body, coalesce(answer.headers, '{}')::text, moment) h;
+    FROM angarium_internal.signed_headers(endpoint.id, endpoint.owner, known.id, body, coalesce(answer.headers, '{}')::text,
+        moment) h;
 END
 $$;
 SELECT angarium_internal.describe('preview', 'The signed request that a delivery would be sent as, without sending it.');

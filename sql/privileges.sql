@@ -12,7 +12,8 @@ DECLARE
     -- The name as it is stored, or else as it would be written in a GRANT.
     grantee regrole := coalesce((SELECT oid FROM pg_roles WHERE rolname = role),
                                 (SELECT oid FROM pg_roles WHERE rolname = lower(btrim(role)) OR quote_ident(rolname) = role));
-    levels text[] := CASE angarium_internal.parse_choice('level', level, 'dispatch', 'receive', 'read', 'serve', 'manage', 'admin')
+    levels text[] := CASE angarium_internal.parse_choice('level', level, 'dispatch', 'receive', 'read', 'serve', 'manage',
+        'admin')
         WHEN 'dispatch' THEN '{dispatch}'
         WHEN 'receive' THEN '{receive}'
         WHEN 'read' THEN '{read, metrics}'
@@ -58,7 +59,8 @@ BEGIN
     END LOOP;
 END
 $$;
-SELECT angarium_internal.describe('allow', 'Grants a role one level of access: dispatch, receive, read, serve, manage or admin.');
+SELECT angarium_internal.describe('allow',
+    'Grants a role one level of access: dispatch, receive, read, serve, manage or admin.');
 
 -- The extension's own objects in one catalog.
 CREATE FUNCTION angarium_internal.members(catalog regclass) RETURNS SETOF oid

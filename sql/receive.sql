@@ -2,7 +2,8 @@ CREATE FUNCTION angarium_internal.max_inbound_bytes() RETURNS integer
 STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'max_inbound_bytes_wrapper';
 
 -- What follows verification: parse, store, handle.
-CREATE FUNCTION angarium_internal.accept(source angarium_internal.sources, message angarium_internal.inbox) RETURNS angarium.response
+CREATE FUNCTION angarium_internal.accept(source angarium_internal.sources, message angarium_internal.inbox)
+RETURNS angarium.response
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     outcome angarium_internal.handling;
@@ -50,8 +51,10 @@ BEGIN
         RETURN angarium_internal.bare(431);
     END IF;
     known := angarium_internal.in_effect(known);
-    message := (angarium_internal.new_id(), known.id, clock_timestamp(), NULL, 0, known.owner, known.name, 'pending', NULL, NULL,
-                url, NULL, angarium_internal.normalize_headers(headers::text)::jsonb, coalesce(body, ''), NULL)::angarium_internal.inbox;
+    message := (angarium_internal.new_id(), known.id, clock_timestamp(), NULL, 0, known.owner, known.name, 'pending', NULL,
+        NULL,
+                url, NULL, angarium_internal.normalize_headers(headers::text)::jsonb, coalesce(body, ''),
+                    NULL)::angarium_internal.inbox;
 
     method := upper(btrim(coalesce(method, 'POST')));
     has_challenge := known.options ?| '{challenge, challenge_param}';
@@ -63,7 +66,8 @@ BEGIN
     ELSIF NOT angarium_internal.is_authentic(known, message) THEN
         RETURN angarium_internal.bare(401,
             CASE known.verify WHEN 'basic_auth'
-                THEN jsonb_build_object('www-authenticate', format('Basic realm="%s"', coalesce(known.options ->> 'realm', 'Webhook')))
+                THEN jsonb_build_object('www-authenticate',
+                    format('Basic realm="%s"', coalesce(known.options ->> 'realm', 'Webhook')))
                 ELSE '{}'
             END || angarium_internal.normalize_headers(known.options ->> 'unauthorized_headers')::jsonb);
     END IF;

@@ -30,7 +30,8 @@ BEGIN
         END IF;
     END IF;
     IF outcome.state = 'unparseable' THEN
-        response.status := coalesce(source.options ->> 'unparseable_status', current_setting('angarium.unparseable_status'))::integer;
+        response.status := coalesce(source.options ->> 'unparseable_status',
+            current_setting('angarium.unparseable_status'))::integer;
     END IF;
     RETURN response;
 END

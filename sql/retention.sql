@@ -110,4 +110,5 @@ BEGIN
     DELETE FROM angarium_internal.callback_runs t WHERE t.owner = tenant;
 END
 $$;
-SELECT angarium_internal.describe('delete_owner', 'Erases a tenant: its endpoints, sources, secrets, queue, history and inbox.');
+SELECT angarium_internal.describe('delete_owner',
+    'Erases a tenant: its endpoints, sources, secrets, queue, history and inbox.');

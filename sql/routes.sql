@@ -9,7 +9,8 @@ BEGIN
             USING ERRCODE = 'null_value_not_allowed', HINT = 'To remove a route, call angarium.unroute.';
     ELSIF route_key = '' OR length(route_key) > 255 OR route_key ~ '[*,]' AND route_key <> '*' THEN
         RAISE EXCEPTION 'invalid route key %', quote_literal(left(route_key, 64))
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'Give one exact key of up to 255 characters, or ''*'' for all others.';
+            USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'Give one exact key of up to 255 characters, or ''*'' for all others.';
     ELSIF (route_key <> '*' OR is_by_convention) AND NOT (angarium_internal.in_effect(source)).options ? 'key' THEN
         RAISE EXCEPTION 'source "%" does not say where its key is', source.name
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Set its option key to a JSON path or a header, or route ''*''.';
@@ -32,7 +33,8 @@ STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
             SELECT string_agg(format(
                 CASE WHEN a.type IN ('jsonb'::regtype, 'json'::regtype) THEN '%I => %s::%s'
                      ELSE '%I => (%s OPERATOR(pg_catalog.#>>) ''{}'')::%s' END,
-                a.name, format('pg_catalog.jsonb_path_query_first($1::pg_catalog.jsonb, %L, silent => true)', projected ->> a.name),
+                a.name, format('pg_catalog.jsonb_path_query_first($1::pg_catalog.jsonb, %L, silent => true)',
+                    projected ->> a.name),
                 format_type(a.type, -1)), ', ')
             FROM unnest(p.proargnames, p.proargtypes::oid[]) WITH ORDINALITY AS a (name, type, position)
             WHERE a.position <= p.pronargs AND projected ? a.name
@@ -48,7 +50,8 @@ CREATE FUNCTION angarium.route(source text, key text, handler regproc, mode text
 RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 BEGIN
-    IF jsonb_typeof(arguments) <> 'object' OR handler IS NOT NULL AND angarium_internal.argument_list(handler, arguments) IS NULL THEN
+    IF jsonb_typeof(arguments) <> 'object'
+        OR handler IS NOT NULL AND angarium_internal.argument_list(handler, arguments) IS NULL THEN
         RAISE EXCEPTION 'function % does not have the signature that is needed', handler::regprocedure
             USING ERRCODE = 'invalid_function_definition',
                   DETAIL = format('It takes (%s).', pg_get_function_arguments(handler)),

@@ -1,6 +1,11 @@
 CREATE FUNCTION angarium.signing_secret(id uuid) RETURNS text
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE sql
-RETURN angarium_internal.unseal(id, 'secret', (angarium_internal.find_endpoint(id)).sealed_secret);
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    endpoint angarium_internal.endpoints := angarium_internal.find_endpoint(id);
+BEGIN
+    RETURN angarium_internal.unseal(endpoint.id, 'secret', endpoint.sealed_secret);
+END
+$$;
 SELECT angarium_internal.describe('signing_secret', 'An endpoint''s current signing secret.');
 
 -- The retired secrets after a rotation: the one that was current, and those whose window is still open.

@@ -122,11 +122,13 @@ BEGIN
         WHEN 'verifier', 'parser', 'challenge', 'challenge_if', 'challenge_required' THEN
             source.functions := source.functions || jsonb_build_object(option, angarium_internal.make_handler(
                 angarium_internal.find_function(word), 'angarium.request',
-                CASE option WHEN 'verifier' THEN 'void' WHEN 'parser' THEN 'jsonb' WHEN 'challenge' THEN 'text' ELSE 'boolean' END::regtype));
+                CASE option WHEN 'verifier' THEN 'void' WHEN 'parser' THEN 'jsonb' WHEN 'challenge' THEN 'text'
+                    ELSE 'boolean' END::regtype));
         WHEN 'key', 'id' THEN
             IF jsonb_path_exists(value, '$[*] ? (@.type() != "string" || !(@ like_regex "^ *([$]|header:)|-" flag "i"))') THEN
                 RAISE EXCEPTION 'invalid source option: % could be a field or a header', option
-                    USING ERRCODE = 'invalid_parameter_value', HINT = 'Write a field as ''$.type'', and a header as ''X-Type'' or ''header:Type''.';
+                    USING ERRCODE = 'invalid_parameter_value',
+                          HINT = 'Write a field as ''$.type'', and a header as ''X-Type'' or ''header:Type''.';
             END IF;
             BEGIN
                 PERFORM angarium_internal.select_value(value, '{}', '{}');
@@ -148,7 +150,8 @@ BEGIN
         END CASE;
         IF is_fit IS NOT TRUE THEN
             RAISE EXCEPTION 'invalid source option: % is malformed', option
-                USING ERRCODE = 'invalid_parameter_value', HINT = 'See the manual''s page on receiving for each option''s form.';
+                USING ERRCODE = 'invalid_parameter_value',
+                      HINT = 'See the manual''s page on receiving for each option''s form.';
         END IF;
         source.options := source.options || jsonb_build_object(option, value);
     END LOOP;
@@ -163,10 +166,13 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source angarium_internal.sources := angarium_internal.in_effect(declared);
     flaw text := CASE
-        WHEN source.verify IS NULL AND NOT source.options ?| '{challenge, challenge_param}' THEN 'has neither verify nor a challenge'
+        WHEN source.verify IS NULL AND NOT source.options ?| '{challenge, challenge_param}'
+            THEN 'has neither verify nor a challenge'
         WHEN declared.verify IS NULL AND secret IS NOT NULL THEN 'has a secret but no verify of its own'
-        WHEN source.verify = 'function' AND NOT source.functions ? 'verifier' THEN 'verifies by function but has no verifier option'
-        WHEN source.verify <> 'function' AND declared.functions ? 'verifier' THEN 'has a verifier option but does not verify by function'
+        WHEN source.verify = 'function' AND NOT source.functions ? 'verifier'
+            THEN 'verifies by function but has no verifier option'
+        WHEN source.verify <> 'function' AND declared.functions ? 'verifier'
+            THEN 'has a verifier option but does not verify by function'
         WHEN source.verify <> 'function' AND source.sealed_secret IS NULL THEN 'has no secret'
         WHEN declared.options ? 'challenge_token_param' <> (declared.sealed_token IS NOT NULL)
             THEN 'needs both challenge_token_param and challenge_token, or neither'
@@ -174,7 +180,8 @@ DECLARE
 BEGIN
     IF flaw IS NOT NULL THEN
         RAISE EXCEPTION 'source "%" %', source.name, flaw
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'For example: angarium.create_source(''stripe'', ''stripe'', ''whsec_...'').';
+            USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'For example: angarium.create_source(''stripe'', ''stripe'', ''whsec_...'').';
     ELSIF source.verify <> 'function' THEN
         PERFORM angarium_internal.check_verifier(source.verify, source.options::text, secret);
     END IF;

@@ -47,7 +47,8 @@ BEGIN
         above := angarium_internal.lock_source(parent);
         IF above.parent_id IS NOT NULL OR source.owner NOT IN (above.owner, '(application)') THEN
             RAISE EXCEPTION 'source "%" cannot be this source''s parent', above.name
-                USING ERRCODE = 'invalid_parameter_value', HINT = 'A child has its parent''s owner, and no children of its own.';
+                USING ERRCODE = 'invalid_parameter_value',
+                      HINT = 'A child has its parent''s owner, and no children of its own.';
         END IF;
         SELECT above.id, above.owner INTO source.parent_id, source.owner;
     END IF;
@@ -65,7 +66,8 @@ BEGIN
     INSERT INTO angarium_internal.sources SELECT (source).* ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'source "%" already exists', source.name
-            USING ERRCODE = 'duplicate_object', HINT = 'Names are shared by all owners. Choose another, or call angarium.update_source.';
+            USING ERRCODE = 'duplicate_object',
+                  HINT = 'Names are shared by all owners. Choose another, or call angarium.update_source.';
     END IF;
     RETURN source.id;
 END
@@ -78,7 +80,8 @@ DECLARE
     source angarium_internal.sources := angarium_internal.apply_options(angarium_internal.lock_source(name), options);
 BEGIN
     UPDATE angarium_internal.sources s
-    SET options = source.options, functions = source.functions, sealed_token = source.sealed_token, updated_at = source.updated_at
+    SET options = source.options, functions = source.functions, sealed_token = source.sealed_token,
+        updated_at = source.updated_at
     WHERE s.id = source.id;
     PERFORM angarium_internal.check_source(s, NULL) FROM angarium_internal.sources s WHERE source.id IN (s.id, s.parent_id);
 END
@@ -124,7 +127,8 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'sign_request_wrapper';
 CREATE FUNCTION angarium_internal.normalize_headers(headers text) RETURNS text
 IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'normalize_headers_wrapper';
 
-CREATE FUNCTION angarium.signed_request(source text, INOUT body bytea, INOUT headers jsonb DEFAULT '{}', INOUT url text DEFAULT NULL)
+CREATE FUNCTION angarium.signed_request(source text, INOUT body bytea, INOUT headers jsonb DEFAULT '{}',
+    INOUT url text DEFAULT NULL)
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
     known angarium_internal.sources := angarium_internal.in_effect(angarium_internal.find_source(source));

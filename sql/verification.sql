@@ -28,7 +28,8 @@ DECLARE
 BEGIN
     IF source.options ? 'challenge_token_param' THEN
         SELECT angarium_internal.unseal(s.id, 'token', s.sealed_token) INTO token FROM angarium_internal.sources s
-        WHERE s.id IN (source.id, (SELECT parent_id FROM angarium_internal.sources WHERE id = source.id)) AND s.sealed_token IS NOT NULL
+        WHERE s.id IN (source.id, (SELECT parent_id FROM angarium_internal.sources WHERE id = source.id))
+            AND s.sealed_token IS NOT NULL
         ORDER BY s.id = source.id DESC LIMIT 1;
         -- Hashes are compared, so that the time taken says nothing about the token.
         permitted := to_jsonb(sha256(convert_to(token, 'UTF8'))
@@ -50,8 +51,23 @@ BEGIN
 END
 $$;
 
+-- The current secret, which is NULL if there is none, and then those in their grace window.
+CREATE FUNCTION angarium_internal.valid_secrets(source angarium_internal.sources) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    secrets text[] := ARRAY[angarium_internal.unseal(source.parent_id, 'secret', source.sealed_secret)];
+BEGIN
+    FOR n IN 1 .. cardinality(source.retired_secrets) LOOP
+        CONTINUE WHEN source.retired_until[n] <= clock_timestamp();
+        secrets := secrets || angarium_internal.unseal(source.parent_id, 'secret', source.retired_secrets[n]);
+    END LOOP;
+    RETURN secrets;
+END
+$$;
+
 -- Whether the request verifies under any of the source's valid secrets. A rejection is counted.
-CREATE FUNCTION angarium_internal.is_authentic(source angarium_internal.sources, message angarium_internal.inbox) RETURNS boolean
+CREATE FUNCTION angarium_internal.is_authentic(source angarium_internal.sources, message angarium_internal.inbox)
+RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     request angarium.request;
@@ -71,16 +87,15 @@ BEGIN
         RETURN false;
     END IF;
 
-    FOR n IN 0 .. cardinality(source.retired_secrets) LOOP
-        CONTINUE WHEN source.retired_until[n] <= clock_timestamp();
-        secret := angarium_internal.unseal(source.parent_id, 'secret', coalesce(source.retired_secrets[n], source.sealed_secret));
+    FOREACH secret IN ARRAY angarium_internal.valid_secrets(source) LOOP
         IF source.verify = 'function' THEN
             request := angarium_internal.as_request(message);
             request.secret := secret;
             SELECT * INTO verdict, failure FROM angarium_internal.ask(source, 'verifier', request);
             SELECT CASE WHEN 'true' IN (verdict, verdict -> 'ok') THEN NULL
                         WHEN failure IS NOT NULL THEN 'verifier_error'
-                        ELSE coalesce(regexp_replace(lower(verdict ->> 'reason'), '[^a-z0-9_]', '_', 'g'), 'signature_mismatch') END,
+                        ELSE coalesce(regexp_replace(lower(verdict ->> 'reason'), '[^a-z0-9_]', '_', 'g'),
+                            'signature_mismatch') END,
                    verdict ->> 'skew', verdict ->> 'suggested_unit'
             INTO reason, skew, suggested_unit;
         ELSE
@@ -92,7 +107,8 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM angarium_internal.count_inbound(source.id, true, reason, 0,
-        coalesce(substring(failure FROM ' failed: (.*)'), concat_ws('; ', 'skew ' || skew || 's', 'try unit ' || suggested_unit)));
+        coalesce(substring(failure FROM ' failed: (.*)'),
+            concat_ws('; ', 'skew ' || skew || 's', 'try unit ' || suggested_unit)));
     RETURN false;
 END
 $$;

@@ -7,7 +7,8 @@ WITH orphan AS (
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM orphan)) AND claimed_by <> $1
     FOR UPDATE SKIP LOCKED
 ), logged AS (
-    INSERT INTO angarium_internal.attempts (id, delivery_id, endpoint_id, owner, event, attempt, forced, outcome, error, created_at)
+    INSERT INTO angarium_internal.attempts (id, delivery_id, endpoint_id, owner, event, attempt, forced, outcome, error,
+        created_at)
     SELECT angarium_internal.new_id(), id, endpoint_id, owner, event, attempt_count + 1, forced, 'interrupted',
            'interrupted: the worker stopped before it recorded a result', claimed_at
     FROM unlocked

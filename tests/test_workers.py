@@ -180,7 +180,8 @@ def test_a_schema_without_the_extension_makes_no_noise(own_cluster):
     assert not [word for word in ("angarium ", "WARNING", "ERROR", "FATAL") if word in cluster.log()]
 
 
-def test_an_idle_worker_takes_no_transaction_ids(db, receiver):
+def test_an_idle_worker_takes_no_transaction_ids(own_cluster, receiver):
+    db = Database.create(own_cluster(autovacuum="off"), "app")
     db.let_worker_catch_up(receiver)
     worker, next_id = db.worker_pid(), db.value("SELECT pg_snapshot_xmax(pg_current_snapshot())")
     polls = set()

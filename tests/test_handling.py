@@ -202,7 +202,8 @@ def test_copies_that_arrive_at_once_are_handled_once(db, app, mode):
 def test_a_repeat_is_handled_until_one_run_succeeds(db, app):
     app.run("CREATE SEQUENCE runs")
     app.source()
-    body = f"{SEEN}; CASE nextval('runs') WHEN 1 THEN RAISE 'no'; WHEN 2 THEN PERFORM angarium.retry_later(); ELSE END CASE"
+    body = f"""{SEEN}; CASE nextval('runs')
+               WHEN 1 THEN RAISE 'no'; WHEN 2 THEN PERFORM angarium.retry_later(); ELSE END CASE"""
     app.call("route", "in", "*", app.define("handler", body), "sync")
     assert [db.receive_signed("in", {"id": "x" * 5000}).status for _ in range(4)] == [500, 503, 200, 200]
     assert (len(seen(db)), [(m.state, m.attempts) for m in db.inbox()]) == (1, [("handled", 3)])

@@ -25,7 +25,7 @@ use crate::workers::Shift;
 /// Long enough that a database with any regular traffic never waits for a process to start.
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
 
-/// Rows that arrive without a commit hook, as by logical replication, are found this late.
+/// Rows that were queued without waking the worker are found this late.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How soon to look again at something that was locked, or waiting for a key.

@@ -48,17 +48,19 @@ CREATE FUNCTION angarium_internal.call_handler(
     OUT result text, OUT error text, OUT timed_out boolean
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parts text[] := parse_ident(handler.function);
+    argument_text text := argument::text;
 BEGIN
     -- Whoever creates a function under the name of a dropped one must not inherit its role.
     IF EXISTS (
         SELECT FROM pg_proc p, pg_roles r
-        WHERE (p.pronamespace, p.proname)
-            = (to_regnamespace(quote_ident((parse_ident(handler.function))[1])), (parse_ident(handler.function))[2])
+        WHERE (p.pronamespace, p.proname) = (to_regnamespace(quote_ident(parts[1])), parts[2])
           AND r.rolname = handler.role
           AND pg_get_userbyid(p.proowner) <> handler.function_owner AND NOT pg_has_role(p.proowner, r.oid, 'USAGE')
     ) THEN
         error := 'its owner is not the one that it was registered with';
-    ELSIF argument::text IS NULL THEN
+    ELSIF argument_text IS NULL THEN
         error := 'there is nothing to call it with';
     ELSE
         SELECT * INTO result, error, timed_out FROM angarium_internal.run_as(
@@ -66,7 +68,7 @@ BEGIN
             format(CASE WHEN as_json THEN 'SELECT pg_catalog.to_jsonb(%s(%s))::pg_catalog.text'
                 ELSE 'SELECT %s(%s)::pg_catalog.text' END,
                    handler.function, coalesce(arguments, '$1::pg_catalog.' || pg_typeof(argument))),
-            argument::text);
+            argument_text);
     END IF;
     secret := rtrim(regexp_replace(secret, '^whsec_', ''), '=');
     error := handler.function || ' failed: ' || left(coalesce(replace(error, secret, '(secret)'), error), 1000);

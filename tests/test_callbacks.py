@@ -24,7 +24,7 @@ def app(db):
 
 
 def register(session, body, names=("endpoint_verified",), function="callback"):
-    session.run(f"CREATE FUNCTION {function}(event jsonb) RETURNS void LANGUAGE plpgsql AS $$ BEGIN {body}; END $$")
+    session.define(function, body)
     for name in names:
         session.call("on_event", name, function)
 

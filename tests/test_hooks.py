@@ -17,8 +17,7 @@ def app(db):
 
 
 def define(session, name, body, takes="request jsonb", gives="jsonb"):
-    session.run(f"CREATE FUNCTION {name}({takes}) RETURNS {gives} LANGUAGE plpgsql AS $$ BEGIN {body}; END $$")
-    return name
+    return session.define(name, body, takes, gives)
 
 
 def test_a_signer_signs_each_attempt_with_its_own_roles_rights(db, app, receiver):

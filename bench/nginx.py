@@ -1,9 +1,5 @@
 """The receiver for throughput: nginx on loopback, which counts the requests it answers."""
 
-import os
-import shutil
-import socket
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection
@@ -11,16 +7,10 @@ from pathlib import Path
 
 import trustme
 
-from tests.harness.cluster import ROOT
-from tests.harness.waiting import wait_for
+from tests.harness.programs import free_port, nginx_serving
 
 CONFIG = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-worker_rlimit_nofile 16384;
-events {{ worker_connections 8192; }}
-http {{
-    access_log off; keepalive_requests 100000000; client_max_body_size 0;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    access_log off; keepalive_requests 100000000;
     server {{
         listen 127.0.0.1:{plain} backlog=4096;
         listen 127.0.0.1:{tls} ssl backlog=4096;
@@ -28,7 +18,6 @@ http {{
         location = /status {{ stub_status; }}
         location / {{ return 200 ok; }}
     }}
-}}
 """
 
 
@@ -51,22 +40,11 @@ class Nginx:
         return total - self._polls
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 @contextmanager
 def running_nginx(folder: Path) -> Iterator[Nginx]:
     nginx, authority = Nginx(folder), trustme.CA()
     authority.cert_pem.write_to_path(nginx.ca_file)
     nginx.ca_file.chmod(0o644)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
-    (folder / "nginx.conf").write_text(CONFIG.format(plain=nginx.ports["http"], tls=nginx.ports["https"]))
-    program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin:{ROOT}/target/nginx/usr/sbin")
-    with subprocess.Popen([program or "nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
-        try:
-            wait_for((folder / "nginx.pid").exists)
-            yield nginx
-        finally:
-            process.terminate()
+    with nginx_serving(folder, CONFIG.format(plain=nginx.ports["http"], tls=nginx.ports["https"])):
+        yield nginx

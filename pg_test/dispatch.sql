@@ -14,7 +14,6 @@ CREATE FUNCTION pg_temp.stored(event uuid) RETURNS text LANGUAGE sql AS 'SELECT 
 
 CALL pg_temp.expect('no subscriber', dispatch('user.deleted', '{}'), NULL);
 CALL pg_temp.expect('another owner', dispatch('invoice.paid', '{}', 43), NULL);
-CALL pg_temp.expect('* leaves out operational events', dispatch('angarium.x', '{}', 42), NULL);
 CALL pg_temp.expect('nothing is written without a subscriber', pg_temp.q('count(*) FROM events'), '0');
 
 CALL pg_temp.expect('fan-out', pg_temp.reached(dispatch('invoice.a.b', '{}', 42)), 'everything, invoices');

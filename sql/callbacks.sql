@@ -11,7 +11,8 @@ COMMENT ON VIEW angarium.callback_failures IS 'Callbacks that raised an error or
 
 CREATE FUNCTION angarium_internal.parse_callback_name(name text) RETURNS text
 IMMUTABLE LANGUAGE sql
-RETURN angarium_internal.parse_choice('callback', name, 'delivery_exhausted', 'endpoint_deactivated', 'endpoint_verified');
+RETURN angarium_internal.parse_choice('callback', name,
+    'delivery_exhausted', 'endpoint_deactivated', 'endpoint_recovered', 'endpoint_verified');
 
 CREATE FUNCTION angarium.on_event(name text, handler regproc) RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
@@ -27,7 +28,7 @@ BEGIN
 END
 $$;
 SELECT angarium_internal.describe('on_event',
-    'Calls handler(jsonb), as the caller, on each delivery_exhausted, endpoint_deactivated or endpoint_verified.');
+    'Calls handler(jsonb), as the caller, on each delivery_exhausted, endpoint_deactivated, _recovered or _verified.');
 
 -- The handler is text, so that one which was dropped can still be named.
 CREATE FUNCTION angarium.off_event(name text, handler text DEFAULT NULL) RETURNS boolean
@@ -43,7 +44,10 @@ END
 $$;
 SELECT angarium_internal.describe('off_event', 'Removes one callback, or all of a name. Returns whether there was any.');
 
--- Queues the callbacks for a change, in the transaction that makes it.
+CREATE FUNCTION angarium_internal.dispatch_operational(event text, payload text) RETURNS void
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'dispatch_operational_wrapper';
+
+-- Queues the callbacks and the operational event for a change, in the transaction that makes it.
 CREATE FUNCTION angarium_internal.announce(callback text, subject_owner text, subject jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -53,6 +57,15 @@ BEGIN
     WHERE c.name = callback;
     IF FOUND THEN
         PERFORM angarium_internal.wake_worker('chores');
+    END IF;
+    -- Delivering an operational event can cause these two again, so there they are not sent.
+    IF (CASE callback
+        WHEN 'delivery_exhausted' THEN subject ->> 'event' NOT LIKE 'angarium.%'
+        WHEN 'endpoint_recovered' THEN
+            subject_owner <> '(application)' OR NOT subject @? '$.subscribed_events[*] ? (@ starts with "angarium.")'
+        ELSE true
+    END) THEN
+        PERFORM angarium_internal.dispatch_operational('angarium.' || callback, subject::text);
     END IF;
 END
 $$;

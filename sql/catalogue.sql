@@ -1,9 +1,6 @@
 CREATE FUNCTION angarium_internal.parse_event_name(name text) RETURNS text
 IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'parse_event_name_wrapper';
 
-CREATE FUNCTION angarium_internal.patterns_matching(name text) RETURNS text[]
-IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'patterns_matching_wrapper';
-
 CREATE FUNCTION angarium_internal.check_schema(schema text) RETURNS void
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'check_schema_wrapper';
 
@@ -23,9 +20,9 @@ BEGIN
     PERFORM angarium_internal.check_schema(schema::text);
     INSERT INTO angarium_internal.event_types
     VALUES (angarium_internal.parse_event_name(name), description, wire_type,
-            angarium_internal.patterns_matching(wire_type), schema, angarium_internal.new_id(), clock_timestamp())
+            schema, angarium_internal.new_id(), clock_timestamp())
     ON CONFLICT ON CONSTRAINT event_types_pkey DO UPDATE
-    SET description = excluded.description, wire_type = excluded.wire_type, wire_patterns = excluded.wire_patterns,
+    SET description = excluded.description, wire_type = excluded.wire_type,
         schema = excluded.schema, revision = excluded.revision, updated_at = excluded.updated_at;
 END
 $$;

@@ -38,9 +38,10 @@ BEGIN
             DELETE FROM angarium_internal.finished f WHERE (f.id, f.owner) = (known.id, known.owner) RETURNING f.*
         )
         INSERT INTO angarium_internal.queue
-            (id, endpoint_id, event_id, owner, event, created_at, last_attempt_at, due_at, forced, payload_bytes)
+            (id, endpoint_id, event_id, owner, event, created_at, last_attempt_at, due_at, forced, payload_bytes,
+             ordering_key, ordinal)
         SELECT r.id, r.endpoint_id, r.event_id, r.owner, r.event, r.created_at, r.last_attempt_at, due, force IS TRUE,
-               coalesce(octet_length(e.payload::text), 0)
+               coalesce(e.payload_bytes, 0), e.ordering_key, e.ordinal
         FROM revived r LEFT JOIN angarium_internal.events e ON (e.id, e.owner) = (r.event_id, r.owner);
         EXIT WHEN FOUND;
     END LOOP;

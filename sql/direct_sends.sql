@@ -40,7 +40,8 @@ BEGIN
     endpoint := angarium_internal.configure_address(endpoint, url, allow_private_network, allowed_networks);
     endpoint := angarium_internal.configure(endpoint, '{}', NULL, custom_headers, signing, envelope, retry_schedule, retry_on);
     signing_secret := angarium_internal.insert_endpoint(endpoint, secret);
-    id := angarium_internal.enqueue_for(endpoint.id, endpoint.owner, event, payload, force => false);
+    id := angarium_internal.enqueue_for(endpoint.id, endpoint.owner, angarium_internal.parse_event_name(event), payload,
+        force => false);
 END
 $$;
 

@@ -1,3 +1,12 @@
+CREATE FUNCTION angarium_internal.announce_endpoint(callback text, endpoint angarium_internal.endpoints, reason text)
+RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    SELECT angarium_internal.announce(
+        callback, e.owner, to_jsonb(e) || jsonb_strip_nulls(jsonb_build_object('endpoint_id', e.id, 'reason', reason)))
+    FROM angarium.endpoints e
+    WHERE (e.id, e.owner) = ((endpoint).id, (endpoint).owner);
+END;
+
 -- The one place where a status changes. The caller has locked the endpoint's row.
 -- The worker then holds or cancels what is queued, so no race with a dispatch can strand a delivery.
 CREATE FUNCTION angarium_internal.set_status(endpoint angarium_internal.endpoints, new_status text) RETURNS void
@@ -10,13 +19,14 @@ BEGIN
     SET status = new_status, status_changed_at = clock_timestamp(), updated_at = clock_timestamp()
     WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
 
-    PERFORM angarium_internal.announce(
-        CASE new_status WHEN 'enabled' THEN 'endpoint_verified' ELSE 'endpoint_deactivated' END, e.owner,
-        to_jsonb(e) || jsonb_strip_nulls(jsonb_build_object('endpoint_id', e.id,
-            'reason', CASE new_status WHEN 'disabled' THEN 'consecutive_failures' WHEN 'gone' THEN 'gone' END)))
-    FROM angarium.endpoints e
-    WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner)
-      AND (new_status IN ('disabled', 'gone') OR (endpoint.status, new_status) = ('unverified', 'enabled'));
+    IF new_status IN ('disabled', 'gone') THEN
+        PERFORM angarium_internal.announce_endpoint(
+            'endpoint_deactivated', endpoint, CASE new_status WHEN 'gone' THEN 'gone' ELSE 'consecutive_failures' END);
+    ELSIF new_status = 'enabled' AND endpoint.status IN ('disabled', 'gone') THEN
+        PERFORM angarium_internal.announce_endpoint('endpoint_recovered', endpoint, 'enabled');
+    ELSIF new_status = 'enabled' AND endpoint.status = 'unverified' THEN
+        PERFORM angarium_internal.announce_endpoint('endpoint_verified', endpoint, NULL);
+    END IF;
 END
 $$;
 
@@ -60,15 +70,19 @@ CREATE FUNCTION angarium_internal.count_results(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     endpoint angarium_internal.endpoints;
+    has_recovered boolean;
 BEGIN
-    UPDATE angarium_internal.endpoints e
-    SET consecutive_failures = least(CASE WHEN succeeded THEN 0 ELSE e.consecutive_failures END, 1 << 30) + failures
-    WHERE e.owner = endpoint_owner AND e.id = (
-        SELECT id FROM angarium_internal.endpoints
-        WHERE (id, owner) = (endpoint_id, endpoint_owner) FOR UPDATE SKIP LOCKED)
-    RETURNING e.* INTO endpoint;
+    SELECT succeeded AND consecutive_failures > 0 AND status = 'enabled' INTO has_recovered
+    FROM angarium_internal.endpoints WHERE (id, owner) = (endpoint_id, endpoint_owner) FOR UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
         RETURN false;
+    END IF;
+    UPDATE angarium_internal.endpoints e
+    SET consecutive_failures = least(CASE WHEN succeeded THEN 0 ELSE e.consecutive_failures END, 1 << 30) + failures
+    WHERE (e.id, e.owner) = (endpoint_id, endpoint_owner)
+    RETURNING e.* INTO endpoint;
+    IF has_recovered THEN
+        PERFORM angarium_internal.announce_endpoint('endpoint_recovered', endpoint, 'delivered');
     END IF;
     PERFORM angarium_internal.set_status(endpoint, CASE
         WHEN gone THEN 'gone'

@@ -41,11 +41,32 @@ $$;
 CREATE FUNCTION angarium_internal.insert_endpoint(endpoint angarium_internal.endpoints, secret text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    secret := angarium_internal.fitting_secret(endpoint, coalesce(secret, angarium_internal.generate_secret()));
-    endpoint.sealed_secret := angarium_internal.seal(endpoint.id, 'secret', secret);
+    secret := coalesce(secret, angarium_internal.generate_secret(angarium_internal.wants_ed25519(endpoint.signing)));
+    endpoint := angarium_internal.with_secret(endpoint, secret);
     endpoint.created_at := endpoint.updated_at;
     INSERT INTO angarium_internal.endpoints SELECT (endpoint).*;
-    RETURN secret;
+    RETURN angarium_internal.fitting_secret(endpoint, secret);
+END
+$$;
+
+-- Stores the options and secrets of an endpoint whose row the caller has locked.
+CREATE FUNCTION angarium_internal.save_endpoint(endpoint angarium_internal.endpoints) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE angarium_internal.endpoints e
+    SET url = endpoint.url, name = endpoint.name, subscribed_events = endpoint.subscribed_events,
+        filter = endpoint.filter, filter_selects = endpoint.filter_selects,
+        allow_private_network = endpoint.allow_private_network, allowed_networks = endpoint.allowed_networks,
+        envelope = endpoint.envelope, retry_on = endpoint.retry_on, retry_schedule = endpoint.retry_schedule,
+        max_concurrency = endpoint.max_concurrency, rate_limit = endpoint.rate_limit,
+        open_timeout = endpoint.open_timeout, http_timeout = endpoint.http_timeout,
+        signing = endpoint.signing, signer = endpoint.signer, header_source = endpoint.header_source,
+        sealed_secret = endpoint.sealed_secret, public_key = endpoint.public_key,
+        retired_secrets = endpoint.retired_secrets, retired_until = endpoint.retired_until,
+        sealed_credentials = endpoint.sealed_credentials, sealed_headers = endpoint.sealed_headers,
+        sealed_certificate = endpoint.sealed_certificate, sealed_oauth = endpoint.sealed_oauth,
+        token_url = endpoint.token_url, updated_at = clock_timestamp()
+    WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
 END
 $$;
 
@@ -64,10 +85,14 @@ CREATE FUNCTION angarium.create_endpoint(
     retry_schedule text DEFAULT NULL,
     retry_on text DEFAULT NULL,
     max_concurrency integer DEFAULT NULL,
+    rate_limit double precision DEFAULT NULL,
+    filter jsonpath DEFAULT NULL,
     open_timeout interval DEFAULT NULL,
     http_timeout interval DEFAULT NULL,
     signer regproc DEFAULT NULL,
     header_source regproc DEFAULT NULL,
+    client_certificate text DEFAULT NULL,
+    oauth jsonb DEFAULT NULL,
     OUT id uuid,
     OUT signing_secret text
 )
@@ -83,9 +108,10 @@ BEGIN
         RAISE EXCEPTION 'an owner can have at most % endpoints', most
             USING ERRCODE = 'program_limit_exceeded', HINT = 'Delete one, or raise angarium.max_endpoints_per_owner.';
     END IF;
-    endpoint := angarium_internal.configure_address(endpoint, url, allow_private_network, allowed_networks);
+    endpoint := angarium_internal.configure_address(endpoint, url, allow_private_network, allowed_networks, oauth);
     endpoint := angarium_internal.configure(endpoint, subscribed_events, name, custom_headers, signing, envelope,
-        retry_schedule, retry_on, max_concurrency, open_timeout, http_timeout, signer, header_source);
+        retry_schedule, retry_on, max_concurrency, rate_limit, filter, open_timeout, http_timeout, signer, header_source,
+        client_certificate);
     signing_secret := angarium_internal.insert_endpoint(endpoint, secret);
     id := endpoint.id;
 END
@@ -106,10 +132,14 @@ CREATE FUNCTION angarium.update_endpoint(
     retry_schedule text DEFAULT NULL,
     retry_on text DEFAULT NULL,
     max_concurrency integer DEFAULT NULL,
+    rate_limit double precision DEFAULT NULL,
+    filter jsonpath DEFAULT NULL,
     open_timeout interval DEFAULT NULL,
     http_timeout interval DEFAULT NULL,
     signer regproc DEFAULT NULL,
     header_source regproc DEFAULT NULL,
+    client_certificate text DEFAULT NULL,
+    oauth jsonb DEFAULT NULL,
     reset text[] DEFAULT NULL
 ) RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
@@ -117,21 +147,18 @@ DECLARE
     before angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
     after angarium_internal.endpoints := angarium_internal.reset_options(before, reset);
 BEGIN
-    after := angarium_internal.configure_address(after, url, allow_private_network, allowed_networks);
+    after := angarium_internal.configure_address(after, url, allow_private_network, allowed_networks, oauth);
     after := angarium_internal.configure(after, subscribed_events, name, custom_headers, signing, envelope,
-        retry_schedule, retry_on, max_concurrency, open_timeout, http_timeout, signer, header_source);
-    IF (after.signing, after.signer IS NULL) IS DISTINCT FROM (before.signing, before.signer IS NULL) THEN
+        retry_schedule, retry_on, max_concurrency, rate_limit, filter, open_timeout, http_timeout, signer, header_source,
+        client_certificate);
+    -- A key of one kind cannot sign as the other.
+    IF angarium_internal.wants_ed25519(after.signing) <> angarium_internal.wants_ed25519(before.signing)
+        AND angarium_internal.wants_ed25519(after.signing) = (after.public_key IS NULL) THEN
+        after := angarium_internal.with_secret(after, angarium_internal.generate_secret(ed25519 => after.public_key IS NULL));
+    ELSIF (after.signing, after.signer IS NULL) IS DISTINCT FROM (before.signing, before.signer IS NULL) THEN
         PERFORM angarium_internal.fitting_secret(after, angarium_internal.unseal(id, 'secret', after.sealed_secret));
     END IF;
-
-    UPDATE angarium_internal.endpoints e
-    SET url = after.url, allow_private_network = after.allow_private_network, allowed_networks = after.allowed_networks,
-        subscribed_events = after.subscribed_events, name = after.name,
-        sealed_credentials = after.sealed_credentials, sealed_headers = after.sealed_headers,
-        signing = after.signing, signer = after.signer, header_source = after.header_source, envelope = after.envelope,
-        retry_schedule = after.retry_schedule, retry_on = after.retry_on, max_concurrency = after.max_concurrency,
-        open_timeout = after.open_timeout, http_timeout = after.http_timeout, updated_at = after.updated_at
-    WHERE (e.id, e.owner) = (before.id, before.owner);
+    PERFORM angarium_internal.save_endpoint(after);
 END
 $$;
 SELECT angarium_internal.describe('update_endpoint',

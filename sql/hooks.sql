@@ -22,19 +22,20 @@ SELECT angarium_internal.describe('set_url_predicate',
 -- What the hooks say about one attempt.
 CREATE TYPE angarium_internal.hook_answer AS (blocked boolean, error text, timed_out boolean, headers jsonb);
 
-CREATE FUNCTION angarium_internal.ask_url_predicate(url text) RETURNS angarium_internal.hook_answer
-LANGUAGE sql
+CREATE FUNCTION angarium_internal.ask_url_predicate(endpoint angarium_internal.endpoints)
+RETURNS angarium_internal.hook_answer LANGUAGE sql
 BEGIN ATOMIC
     SELECT call.error IS NULL, coalesce(call.error, 'endpoint URL is refused by ' || (p.handler).function),
            call.timed_out, NULL::jsonb
-    FROM angarium_internal.url_predicate p, angarium_internal.call_handler(p.handler, url) AS call
+    FROM angarium_internal.url_predicate p, unnest(array_remove(ARRAY[(endpoint).url, (endpoint).token_url], NULL)) url,
+         angarium_internal.call_handler(p.handler, url) AS call
     WHERE call.result IS DISTINCT FROM 'true';
 END;
 
-CREATE FUNCTION angarium_internal.check_url_predicate(url text) RETURNS void
+CREATE FUNCTION angarium_internal.check_url_predicate(endpoint angarium_internal.endpoints) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    answer angarium_internal.hook_answer := angarium_internal.ask_url_predicate(url);
+    answer angarium_internal.hook_answer := angarium_internal.ask_url_predicate(endpoint);
 BEGIN
     IF answer.error IS NOT NULL THEN
         RAISE EXCEPTION '%', answer.error
@@ -79,7 +80,7 @@ CREATE FUNCTION angarium_internal.ask_hooks(
 ) RETURNS angarium_internal.hook_answer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    answer angarium_internal.hook_answer := angarium_internal.ask_url_predicate(endpoint.url);
+    answer angarium_internal.hook_answer := angarium_internal.ask_url_predicate(endpoint);
     request jsonb;
 BEGIN
     IF answer.error IS NOT NULL OR endpoint.header_source IS NULL AND endpoint.signer IS NULL THEN

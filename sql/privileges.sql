@@ -36,7 +36,7 @@ BEGIN
             ('read', '{wait_for, inbound_counts}'),
             ('manage', '{create_endpoint, update_endpoint, delete_endpoint, pause_endpoint, enable_endpoint,
                          verify_endpoint, rotate_secret, signing_secret, ping, send, redeliver, cancel, preview,
-                         define_event, undefine_event, on_event, off_event,
+                         replay, watch, unwatch, define_event, undefine_event, on_event, off_event,
                          create_source, update_source, delete_source, rotate_source_secret, route, route_schema, unroute,
                          signed_request, replay_message, retry_later, decline, respond}'),
             ('admin', '{may_open_private_network, set_url_predicate, prune, delete_owner}')

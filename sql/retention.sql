@@ -6,7 +6,7 @@ CREATE FUNCTION angarium_internal.prune_batch(
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    bound uuid := rpad(lpad(to_hex(greatest(floor(extract(epoch FROM cutoff) * 1000), 0)::bigint), 12, '0'), 32, 'f')::uuid;
+    bound uuid := angarium_internal.last_id_at(cutoff);
 BEGIN
     EXECUTE format(
         'SELECT id FROM (SELECT %1$I AS id FROM angarium_internal.%2$I WHERE %1$I > $1 AND %1$I <= $2 ORDER BY 1 LIMIT 1000) batch
@@ -36,12 +36,30 @@ BEGIN
         SELECT count(*) INTO removed FROM pruned;
         RETURN;
     WHEN 'events' THEN
-        DELETE FROM angarium_internal.events WHERE ctid = ANY (ARRAY(
-            SELECT e.ctid FROM angarium_internal.events e
-            WHERE e.id > after AND e.id <= last_id AND e.created_at < cutoff
+        WITH unused AS MATERIALIZED (
+            SELECT e.ctid AS place, e.id FROM angarium_internal.events e
+            WHERE e.id > after AND e.id <= last_id AND greatest(e.created_at, e.deliver_at) < cutoff
               AND NOT EXISTS (SELECT FROM angarium_internal.queue q WHERE (q.event_id, q.owner) = (e.id, e.owner) OFFSET 0)
               AND NOT EXISTS (SELECT FROM angarium_internal.finished f WHERE (f.event_id, f.owner) = (e.id, e.owner) OFFSET 0)
-            FOR UPDATE SKIP LOCKED));
+            FOR UPDATE SKIP LOCKED
+        ), misses AS (
+            DELETE FROM angarium_internal.missed WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM angarium_internal.missed WHERE event_id = ANY (ARRAY(SELECT id FROM unused))
+                FOR UPDATE SKIP LOCKED))
+            RETURNING event_id, endpoint_id
+        ), replayed AS (
+            SELECT event_id, endpoint_id FROM angarium_internal.missed WHERE event_id = ANY (ARRAY(SELECT id FROM unused))
+            EXCEPT TABLE misses
+        ), pruned AS (
+            DELETE FROM angarium_internal.events
+            WHERE ctid = ANY (ARRAY(SELECT place FROM unused WHERE id NOT IN (SELECT event_id FROM replayed)))
+            RETURNING owner, idempotency_key
+        ), their_keys AS (
+            DELETE FROM angarium_internal.idempotency_keys k USING pruned p
+            WHERE (k.owner, k.key) = (p.owner, p.idempotency_key) AND p.idempotency_key IS NOT NULL
+        )
+        SELECT count(*) INTO removed FROM pruned;
+        RETURN;
     WHEN 'inbox' THEN
         DELETE FROM angarium_internal.inbox WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM angarium_internal.inbox
@@ -103,6 +121,8 @@ BEGIN
     DELETE FROM angarium_internal.finished t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.attempts t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.events t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.idempotency_keys t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.missed t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.sources t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.routes t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.inbox_queue t WHERE t.owner = tenant;

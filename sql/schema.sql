@@ -23,6 +23,11 @@ COMMENT ON SCHEMA angarium_internal IS 'Private to angarium, and free to change.
 CREATE FUNCTION angarium_internal.new_id() RETURNS uuid
 LANGUAGE c AS 'MODULE_PATHNAME', 'new_id_wrapper';
 
+-- Ids begin with their time. None that was made by this one is greater.
+CREATE FUNCTION angarium_internal.last_id_at(at timestamptz) RETURNS uuid
+STABLE STRICT LANGUAGE sql
+RETURN rpad(lpad(to_hex(least(greatest(floor(extract(epoch FROM at) * 1000), 0), 2 ^ 48 - 1)::bigint), 12, '0'), 32, 'f')::uuid;
+
 CREATE FUNCTION angarium_internal.parse_owner(owner anyelement) RETURNS text
 STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'parse_owner_wrapper';
 

@@ -1,3 +1,22 @@
+CREATE FUNCTION angarium_internal.parse_secret(secret text, signing text) RETURNS text
+IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'parse_secret_wrapper';
+
+CREATE FUNCTION angarium_internal.generate_secret(ed25519 boolean DEFAULT false) RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'generate_secret_wrapper';
+
+CREATE FUNCTION angarium_internal.public_key(secret text) RETURNS text
+IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'public_key_wrapper';
+
+CREATE FUNCTION angarium_internal.wants_ed25519(signing jsonb) RETURNS boolean
+IMMUTABLE LANGUAGE sql
+RETURN lower(btrim(signing ->> 'scheme', E' \t\r\n')) IS NOT DISTINCT FROM 'ed25519';
+
+-- The secret as it is stored, if it suits the way that the endpoint signs.
+CREATE FUNCTION angarium_internal.fitting_secret(endpoint angarium_internal.endpoints, secret text) RETURNS text
+IMMUTABLE LANGUAGE sql
+RETURN angarium_internal.parse_secret(
+    secret, CASE WHEN (endpoint).signer IS NULL THEN coalesce((endpoint).signing, '{}')::text END);
+
 CREATE FUNCTION angarium.signing_secret(id uuid) RETURNS text
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
@@ -32,18 +51,28 @@ BEGIN
 END
 $$;
 
+-- The endpoint with a new secret. The one that it had, if any, is retired.
+CREATE FUNCTION angarium_internal.with_secret(endpoint angarium_internal.endpoints, secret text, grace interval DEFAULT NULL)
+RETURNS angarium_internal.endpoints
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    secret := angarium_internal.fitting_secret(endpoint, secret);
+    SELECT * INTO endpoint.retired_secrets, endpoint.retired_until
+    FROM angarium_internal.retire(endpoint.sealed_secret, endpoint.retired_secrets, endpoint.retired_until, grace);
+    endpoint.sealed_secret := angarium_internal.seal(endpoint.id, 'secret', secret);
+    endpoint.public_key := angarium_internal.public_key(secret);
+    RETURN endpoint;
+END
+$$;
+
 CREATE FUNCTION angarium.rotate_secret(id uuid, grace interval DEFAULT NULL, secret text DEFAULT NULL) RETURNS text
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
 DECLARE
     endpoint angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
 BEGIN
-    secret := angarium_internal.fitting_secret(endpoint, coalesce(secret, angarium_internal.generate_secret()));
-    UPDATE angarium_internal.endpoints e
-    SET sealed_secret = angarium_internal.seal(e.id, 'secret', secret), updated_at = clock_timestamp(),
-        (retired_secrets, retired_until) =
-            (SELECT * FROM angarium_internal.retire(e.sealed_secret, e.retired_secrets, e.retired_until, grace))
-    WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
-    RETURN secret;
+    secret := coalesce(secret, angarium_internal.generate_secret(ed25519 => endpoint.public_key IS NOT NULL));
+    PERFORM angarium_internal.save_endpoint(angarium_internal.with_secret(endpoint, secret, grace));
+    RETURN angarium_internal.fitting_secret(endpoint, secret);
 END
 $$;
 SELECT angarium_internal.describe('rotate_secret',

@@ -14,6 +14,9 @@ CREATE TABLE angarium_internal.endpoints (
     -- Made by send() for one delivery, and deleted when that is pruned.
     one_off boolean NOT NULL,
     subscribed_events text[] COLLATE "C" NOT NULL,
+    filter jsonpath,
+    -- Whether any item that the filter gives is a match, even false.
+    filter_selects boolean,
     allow_private_network boolean NOT NULL,
     allowed_networks cidr[] NOT NULL,
     envelope text NOT NULL,
@@ -21,6 +24,7 @@ CREATE TABLE angarium_internal.endpoints (
     -- NULL follows the setting.
     retry_schedule text,
     max_concurrency integer,
+    rate_limit double precision,
     open_timeout interval,
     http_timeout interval,
     -- With neither signing nor a signer, requests are signed as Standard Webhooks.
@@ -28,11 +32,15 @@ CREATE TABLE angarium_internal.endpoints (
     signer angarium_internal.handler,
     header_source angarium_internal.handler,
     sealed_secret bytea NOT NULL,
+    public_key text,
     -- Rotated secrets, sealed, newest first, and the time until which each still signs.
     retired_secrets bytea[] NOT NULL,
     retired_until timestamptz[] NOT NULL,
     sealed_credentials bytea,
     sealed_headers bytea,
+    sealed_certificate bytea,
+    sealed_oauth bytea,
+    token_url text,
     consecutive_failures integer NOT NULL,
     status_changed_at timestamptz,
     created_at timestamptz NOT NULL,
@@ -51,17 +59,40 @@ CREATE TABLE angarium_internal.endpoint_changes (
 
 CREATE TABLE angarium_internal.events (
     id uuid NOT NULL,
-    created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    created_at timestamptz NOT NULL,
+    deliver_at timestamptz,
+    ordinal bigint,
     delivery_count integer NOT NULL,
+    payload_bytes integer NOT NULL,
     owner text COLLATE "C" NOT NULL,
     name text NOT NULL,
     -- As the catalogue had it at dispatch, so that every attempt sends the same body.
     wire_type text,
-    -- The endpoints that the caller chose. NULL if the event was for its subscribers.
-    audience uuid[],
+    idempotency_key text COLLATE "C",
+    ordering_key text COLLATE "C",
     payload json NOT NULL,
     PRIMARY KEY (id, owner)
 ) WITH (vacuum_truncate = off);
+
+-- Numbers the events that have an ordering key. With a cache, sessions would count out of order.
+CREATE SEQUENCE angarium_internal.ordinals CACHE 1;
+
+-- A key lasts as long as its event.
+CREATE TABLE angarium_internal.idempotency_keys (
+    event_id uuid NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    PRIMARY KEY (owner, key)
+) WITH (vacuum_truncate = off);
+
+-- The events that an endpoint would have got, had it been enabled. A replay takes them out.
+CREATE TABLE angarium_internal.missed (
+    endpoint_id uuid NOT NULL,
+    event_id uuid NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    PRIMARY KEY (endpoint_id, event_id, owner)
+) WITH (vacuum_truncate = off);
+CREATE INDEX missed_by_event ON angarium_internal.missed (event_id);
 
 -- Deliveries that have not ended. Half of each page is left free, so that a claim is a HOT update.
 CREATE TABLE angarium_internal.queue (
@@ -69,6 +100,7 @@ CREATE TABLE angarium_internal.queue (
     endpoint_id uuid NOT NULL,
     event_id uuid NOT NULL,
     -- -infinity puts a forced or canceled delivery at the head of its endpoint's queue.
+    -- infinity parks one that waits for an earlier one with its ordering key.
     due_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     -- The last transaction that made the row claimable, by which the worker finds what is new.
     queued_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
@@ -88,6 +120,9 @@ CREATE TABLE angarium_internal.queue (
     -- The token of the worker process that is sending it.
     claimed_by bigint,
     claimed_at timestamptz,
+    -- Its place among those with the same key. Negative once it has been claimed.
+    ordinal bigint,
+    ordering_key text COLLATE "C",
     PRIMARY KEY (id, owner)
 ) WITH (
     fillfactor = 45,
@@ -100,6 +135,7 @@ CREATE INDEX queue_by_endpoint ON angarium_internal.queue (endpoint_id, due_at, 
 CREATE INDEX queue_by_transaction ON angarium_internal.queue (queued_by);
 CREATE INDEX queue_by_event ON angarium_internal.queue (event_id);
 CREATE INDEX queue_scheduled ON angarium_internal.queue (due_at) WHERE scheduled;
+CREATE INDEX queue_lines ON angarium_internal.queue (endpoint_id, ordering_key, ordinal) WHERE ordering_key IS NOT NULL;
 
 -- Deliveries that have ended.
 CREATE TABLE angarium_internal.finished (
@@ -110,6 +146,8 @@ CREATE TABLE angarium_internal.finished (
     updated_at timestamptz NOT NULL,
     last_attempt_at timestamptz,
     attempt_count integer NOT NULL,
+    -- A user canceled it, so a replay leaves it out.
+    withdrawn boolean NOT NULL,
     owner text COLLATE "C" NOT NULL,
     event text NOT NULL,
     state text NOT NULL,
@@ -175,7 +213,6 @@ CREATE TABLE angarium_internal.event_types (
     name text COLLATE "C" PRIMARY KEY,
     description text,
     wire_type text,
-    wire_patterns text[] COLLATE "C",
     schema jsonb,
     revision uuid NOT NULL,
     updated_at timestamptz NOT NULL
@@ -205,6 +242,9 @@ $$;
 
 SELECT pg_extension_config_dump('angarium_internal.endpoints', '');
 SELECT pg_extension_config_dump('angarium_internal.events', '');
+SELECT pg_extension_config_dump('angarium_internal.ordinals', '');
+SELECT pg_extension_config_dump('angarium_internal.idempotency_keys', '');
+SELECT pg_extension_config_dump('angarium_internal.missed', '');
 SELECT pg_extension_config_dump('angarium_internal.queue', '');
 SELECT pg_extension_config_dump('angarium_internal.finished', '');
 SELECT pg_extension_config_dump('angarium_internal.attempts', '');

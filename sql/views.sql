@@ -1,21 +1,23 @@
 CREATE VIEW angarium.endpoints AS
-SELECT id, owner, name, url, status, subscribed_events, allow_private_network, allowed_networks,
-       signing, (signer).function AS signer, (header_source).function AS header_source, envelope,
-       retry_schedule, retry_on, max_concurrency, open_timeout, http_timeout,
+SELECT id, owner, name, url, status, subscribed_events, filter, allow_private_network, allowed_networks,
+       signing, public_key, (signer).function AS signer, (header_source).function AS header_source, envelope,
+       retry_schedule, retry_on, max_concurrency, rate_limit, open_timeout, http_timeout,
+       token_url, sealed_certificate IS NOT NULL AS has_client_certificate,
        consecutive_failures, status_changed_at, created_at, updated_at
 FROM angarium_internal.endpoints
 WHERE NOT one_off;
 COMMENT ON VIEW angarium.endpoints IS 'Where webhooks go. Secrets and custom headers are not shown.';
 
 CREATE VIEW angarium.events AS
-SELECT id, owner, name, payload, delivery_count, created_at
+SELECT id, owner, name, payload, delivery_count, idempotency_key, deliver_at, ordering_key, created_at
 FROM angarium_internal.events;
 COMMENT ON VIEW angarium.events IS 'Dispatched events that some endpoint subscribed to.';
 
 -- A cancellation shows at once, a moment before the worker moves the row out of the queue.
 CREATE VIEW angarium.deliveries AS
 SELECT id, owner, endpoint_id, event_id, event, state, state = 'pending' AND paused AS held, attempt_count,
-       CASE WHEN state = 'pending' THEN coalesce(nullif(due_at, '-infinity'), updated_at) END AS next_attempt_at,
+       CASE WHEN state = 'pending' AND due_at < 'infinity' THEN coalesce(nullif(due_at, '-infinity'), updated_at)
+       END AS next_attempt_at,
        last_attempt_at, created_at, greatest(updated_at, claimed_at) AS updated_at
 FROM (
     SELECT q.*, e.status = 'paused' AND NOT q.forced AS paused,

@@ -10,7 +10,7 @@ use angarium_core::destination::UrlRules;
 use angarium_core::hosts::AllowedHosts;
 use angarium_core::refusal::Refusal;
 use angarium_core::retry::{RetryOn, RetryPolicy, Schedule};
-use angarium_core::send::{self, ClientOptions, Nameservers};
+use angarium_core::send::{self, ClientOptions, Nameservers, Proxy};
 use angarium_core::{headers, text};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 
@@ -69,6 +69,7 @@ static BLOCK_PRIVATE_IPS: Flag = Flag::new(true);
 static ALLOW_HTTP: Flag = Flag::new(false);
 static NAMESERVERS: Text = Text::new(Some(c""));
 static CA_FILE: Text = Text::new(Some(c""));
+static PROXY: Text = Text::new(Some(c""));
 static KEY_FILE: Text = Text::new(Some(c"angarium.key"));
 static MAX_CONCURRENCY: Number = Number::new(2560);
 static ENDPOINT_CONCURRENCY: Number = Number::new(64);
@@ -116,6 +117,8 @@ pub fn define() {
         c"DNS servers to ask; empty for those of /etc/resolv.conf.", &NAMESERVERS, plain());
     guc::define_text::<CaFile>(c"angarium.ca_file",
         c"PEM file of certificate authorities to trust beside the system's.", &CA_FILE, F::SUPERUSER_ONLY);
+    guc::define_text::<OptionalProxy>(c"angarium.proxy",
+        c"URL of the HTTP proxy that every request goes through; empty for none.", &PROXY, F::SUPERUSER_ONLY);
     guc::define_text::<KeyFile>(c"angarium.key_file",
         c"File of the keys that secrets are sealed with.", &KEY_FILE, F::SUPERUSER_ONLY);
     number(c"angarium.signing_secret_grace_period", &SIGNING_SECRET_GRACE_PERIOD, 0, max, F::UNIT_S,
@@ -160,6 +163,7 @@ struct Parsed<T>(PhantomData<T>);
 struct UserAgent;
 struct CaFile;
 struct KeyFile;
+struct OptionalProxy;
 
 impl Check for UserAgent {
     fn check(value: &str, _: bool) -> Result<(), Refusal> {
@@ -181,6 +185,16 @@ impl Check for CaFile {
             _ => Ok(()),
         }
     }
+}
+
+impl Check for OptionalProxy {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        parse_proxy(value).map(drop)
+    }
+}
+
+fn parse_proxy(url: &str) -> Result<Option<Proxy>, Refusal> {
+    Some(text::trim(url)).filter(|url| !url.is_empty()).map(str::parse).transpose()
 }
 
 impl Check for KeyFile {
@@ -305,6 +319,7 @@ impl Settings {
             client: ClientOptions {
                 nameservers: string(&NAMESERVERS).parse().or_raise(),
                 ca_file: Some(string(&CA_FILE)).filter(|path| !path.is_empty()).map(PathBuf::from),
+                proxy: parse_proxy(&string(&PROXY)).or_raise(),
                 max_response_memory: positive(&MAX_BYTES_IN_FLIGHT).min(MAX_RESPONSE_MEMORY),
                 max_response_body_bytes: count(&MAX_RESPONSE_BODY_BYTES)
                     .unwrap_or(MAX_RESPONSE_BYTES as usize),

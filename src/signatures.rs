@@ -118,6 +118,11 @@ fn hmac_check(
 }
 
 #[pg_extern(sql = false)]
-fn generate_secret() -> String {
-    standard::generate_secret().or_raise()
+fn generate_secret(ed25519: bool) -> String {
+    standard::generate_secret(ed25519).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn public_key(secret: &str) -> Option<String> {
+    standard::public_key(secret)
 }

@@ -1,8 +1,10 @@
 import itertools
 import re
+import ssl
 from contextlib import ExitStack
 
 import pytest
+import trustme
 
 from .harness.cluster import Cluster, scratch, stage
 from .harness.database import Database
@@ -85,3 +87,24 @@ def db(cluster):
 def receiver():
     with Receiver() as receiver:
         yield receiver
+
+
+@pytest.fixture
+def authority():
+    return trustme.CA()
+
+
+@pytest.fixture
+def tls_receiver(authority):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("app.test", "127.0.0.1").configure_cert(context)
+    with Receiver(tls=context) as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def ca_file(cluster, authority):
+    path = cluster.home / "ca.pem"
+    path.write_bytes(authority.cert_pem.bytes())
+    path.chmod(0o644)
+    return path

@@ -1,37 +1,14 @@
 """SSRF protection and TLS. Every address that is dialled here is on loopback."""
 
-import ssl
 import threading
 
 import psycopg
 import pytest
-import trustme
 
 from .harness.database import refused
 from .harness.nameserver import SILENT
 from .harness.receiver import Receiver
 from .harness.waiting import wait_for
-
-
-@pytest.fixture
-def authority():
-    return trustme.CA()
-
-
-@pytest.fixture
-def tls_receiver(authority):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("app.test", "127.0.0.1").configure_cert(context)
-    with Receiver(tls=context) as receiver:
-        yield receiver
-
-
-@pytest.fixture
-def ca_file(cluster, authority):
-    path = cluster.home / "ca.pem"
-    path.write_bytes(authority.cert_pem.bytes())
-    path.chmod(0o644)
-    return path
 
 
 def test_a_private_answer_is_refused_at_registration(db, nameserver):

@@ -11,10 +11,17 @@ READ |= {"callbacks", "callback_failures", "metrics", "wait_for"}
 READ |= {"sources", "routes", "inbox", "rejections", "inbound_counts"}
 MANAGE = {f"{verb}_endpoint" for verb in ["create", "update", "delete", "pause", "enable", "verify"]}
 MANAGE |= {"dispatch", "rotate_secret", "signing_secret", "ping", "send", "redeliver", "cancel", "preview"}
-MANAGE |= {"define_event", "undefine_event", "on_event", "off_event"} | READ
+MANAGE |= {"replay", "watch", "unwatch", "define_event", "undefine_event", "on_event", "off_event"} | READ
 MANAGE |= {"create_source", "update_source", "delete_source", "rotate_source_secret", "signed_request"}
 MANAGE |= {"route", "route_schema", "unroute", "replay_message", "retry_later", "decline", "respond"}
-DUMPED = {"inbox_queue", "queue", "finished", "attempts", "callback_runs", "url_predicate"}
+DUMPED = {
+    "inbox_queue",
+    "queue",
+    "finished",
+    "attempts",
+    "callback_runs",
+    "url_predicate"}
+DUMPED |= {"missed", "idempotency_keys"}
 LEVELS = {
     "dispatch": {"dispatch"},
     "receive": {"receive"},

@@ -3,9 +3,12 @@
 import base64
 import hmac
 import json
+from contextlib import suppress
 from datetime import datetime
 
 import pytest
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from .harness.database import refused
@@ -146,3 +149,35 @@ def test_allowed_hosts_holds_before_any_look_up_and_at_delivery(db, receiver, na
     db.dispatch()
     db.wait_for_states(succeeded=1, blocked=1)
     assert "other.test" not in nameserver.queries
+
+
+def signed_by(request, public_key):
+    """Checks the v1a signatures with OpenSSL."""
+    key = Ed25519PublicKey.from_public_bytes(base64.b64decode(public_key.removeprefix("whpk_")))
+    message = "{webhook-id}.{webhook-timestamp}.".format_map(request.headers).encode() + request.body
+    for token in request.headers["webhook-signature"].split():
+        with suppress(InvalidSignature):
+            key.verify(base64.b64decode(token.partition(",")[2]), message)
+            return token.startswith("v1a,")
+    return False
+
+
+def test_an_ed25519_endpoint_shows_its_public_key_and_rotates_to_another(db, receiver):
+    endpoint = db.endpoint(receiver.url(), signing='{"scheme": " Ed25519"}')
+    first = db.endpoint_row(endpoint).public_key
+    assert db.call("rotate_secret", endpoint.id)[0].startswith("whsk_")
+    second = db.endpoint_row(endpoint).public_key
+    request = deliver(db, receiver)
+    assert first != second and signed_by(request, first) and signed_by(request, second)
+    with refused("22023", "not an ed25519 private key"):
+        db.call("rotate_secret", endpoint.id, secret="whsec_YQ==")
+
+
+def test_a_change_of_key_kind_is_a_rotation(db, receiver):
+    endpoint = db.endpoint(receiver.url())
+    db.call("update_endpoint", endpoint.id, signing='{"scheme": "ed25519"}')
+    request = deliver(db, receiver)
+    assert signed_by(request, db.endpoint_row(endpoint).public_key) and verifying(request, [endpoint.signing_secret])
+    db.call("update_endpoint", endpoint.id, reset=["signing"])
+    assert db.endpoint_row(endpoint).public_key is None
+    assert verifying(deliver(db, receiver), db.call("signing_secret", endpoint.id))

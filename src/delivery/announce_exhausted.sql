@@ -1,4 +1,5 @@
 -- $1 delivery ids
-SELECT angarium_internal.announce('delivery_exhausted', d.owner, to_jsonb(d) || jsonb_build_object('delivery_id', d.id))
+SELECT angarium_internal.announce('delivery_exhausted', d.owner,
+    to_jsonb(d) - 'withdrawn' || jsonb_build_object('delivery_id', d.id))
 FROM angarium_internal.finished d
-WHERE d.id = ANY ($1) AND EXISTS (SELECT FROM angarium_internal.callbacks WHERE name = 'delivery_exhausted')
+WHERE d.id = ANY ($1)

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
 use super::flight::{Claimed, Flight, Ticket};
-use super::hooks;
+use super::{hooks, order};
 use crate::endpoints::{Endpoint, Status};
 use crate::pg::datum::{JsonText, Tid, Time};
 use crate::pg::spi::{Row, Spi, statement};
@@ -22,6 +22,18 @@ statement!(LEASE = "lease.sql");
 
 /// Large enough to spread a commit's cost, small enough to keep the I/O thread fed meanwhile.
 const BATCH: usize = 1024;
+
+/// A delivery at the head of its lane.
+struct Head {
+    lane: i64,
+    row: Tid,
+    position: Position,
+    payload_bytes: i32,
+    canceled: bool,
+    forced: bool,
+    /// An earlier one with its ordering key has not ended.
+    is_behind: bool,
+}
 
 struct Admitted<'a> {
     offer: &'a Offer,
@@ -37,7 +49,13 @@ pub fn claim(spi: &Spi, flight: &mut Flight, now: Time) -> Vec<Claimed> {
     }
     flight.open_claim.turns = offers.iter().map(|offer| offer.endpoint).collect();
     flight.directory.load(spi, &offers, &flight.settings);
-    let admitted = admit(spi, flight, &offers, now);
+    let (admitted, behind) = admit(spi, flight, &offers, now);
+    if !behind.is_empty() {
+        let parked = order::park(spi, behind.iter().map(|(_, head)| head.row));
+        for (offer, head) in behind.iter().filter(|(_, head)| !parked.contains(&head.position.id)) {
+            flight.retry_later(offer, head.position);
+        }
+    }
     if admitted.is_empty() { Vec::new() } else { lease(spi, flight, admitted) }
 }
 
@@ -52,7 +70,13 @@ fn horizon(endpoint: &Endpoint, now: Time) -> Option<Time> {
     }
 }
 
-fn admit<'a>(spi: &Spi, flight: &mut Flight, offers: &'a [Offer], now: Time) -> Vec<Admitted<'a>> {
+/// Returns what may be claimed, and what has to wait in its line.
+fn admit<'a>(
+    spi: &Spi,
+    flight: &mut Flight,
+    offers: &'a [Offer],
+    now: Time,
+) -> (Vec<Admitted<'a>>, Vec<(&'a Offer, Head)>) {
     let Flight { scheduler, directory, open_claim, .. } = flight;
     let args = [
         spi.column(offers, |offer| offer.endpoint),
@@ -61,23 +85,35 @@ fn admit<'a>(spi: &Spi, flight: &mut Flight, offers: &'a [Offer], now: Time) -> 
         spi.column(offers, |offer| horizon(directory.get(offer.endpoint), now)),
         spi.column(offers, |offer| offer.limit as i32),
     ];
-    let read = |mut row: Row<'_>| {
-        let (lane, row_id) = (row.get::<i64>(), row.get::<Tid>());
-        let position = Position { due_at: row.get::<Time>().0, id: row.get() };
-        (lane, row_id, position, row.get::<i32>() as usize)
+    let read = |mut row: Row<'_>| Head {
+        lane: row.get(),
+        row: row.get(),
+        position: Position { due_at: row.get::<Time>().0, id: row.get() },
+        payload_bytes: row.get(),
+        canceled: row.get(),
+        forced: row.get(),
+        is_behind: row.get(),
     };
     let mut heads = spi.run(&PEEK, &args).map(read).peekable();
 
     open_claim.turns.clear();
-    let mut admitted = Vec::new();
+    let (mut admitted, mut behind) = (Vec::new(), Vec::new());
     for (number, offer) in (1..).zip(offers) {
-        let endpoint = directory.get(offer.endpoint);
-        // What a hook gives is for one attempt, at once, so its delivery needs a slot of its own.
-        scheduler.configure(offer.endpoint, endpoint.concurrency, !endpoint.has_hooks);
+        let terms = directory.get(offer.endpoint).terms;
+        scheduler.configure(offer.endpoint, terms);
         let (mut found, mut refused) = (0, false);
-        while let Some((_, row, position, size)) = heads.next_if(|&(lane, ..)| lane == number) {
+        while let Some(head) = heads.next_if(|head| head.lane == number) {
             found += 1;
-            match if refused { None } else { scheduler.admit(offer.endpoint, position, size) } {
+            let Head { row, position, payload_bytes, .. } = head;
+            let makes_request = !head.canceled && (head.forced || !terms.is_off);
+            if refused {
+                continue;
+            } else if head.is_behind && makes_request {
+                scheduler.pass(offer.endpoint, position);
+                behind.push((offer, head));
+                continue;
+            }
+            match scheduler.admit(offer.endpoint, position, payload_bytes as usize, makes_request) {
                 Some(grant) => admitted.push(Admitted { offer, row, position, grant }),
                 None => refused = true,
             }
@@ -85,7 +121,7 @@ fn admit<'a>(spi: &Spi, flight: &mut Flight, offers: &'a [Offer], now: Time) -> 
         scheduler.end_turn(offer.endpoint, refused || found == offer.limit);
     }
     open_claim.grants = admitted.iter().map(|admitted| admitted.grant).collect();
-    admitted
+    (admitted, behind)
 }
 
 fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Claimed> {
@@ -106,7 +142,6 @@ fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Cla
             delivery: id,
             owner: Arc::clone(&offer.owner),
             grant,
-
             retry: Arc::clone(&endpoint.retry),
             waiting_since: started,
         };

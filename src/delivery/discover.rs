@@ -12,6 +12,7 @@ use angarium_core::schedule::Position;
 use super::POLL_INTERVAL;
 use super::flight::Flight;
 use super::hooks::{self, Answer};
+use super::order;
 use crate::handlers::{chores, inbox};
 use crate::metrics;
 use crate::pg::datum::Time;
@@ -35,7 +36,7 @@ pub struct Discovery {
     seen: Option<Seen>,
     next_sweep: Time,
     next_due: Time,
-    /// When to look for the claims of other workers again, because some of them were locked.
+    /// When to look again for dead workers' claims and stalled lines, because some were locked.
     next_recovery: Time,
 }
 
@@ -47,6 +48,10 @@ impl Discovery {
     /// Forgets what was seen, for when a round was rolled back or the settings have changed.
     pub fn start_over(&mut self) {
         self.next_sweep = Time::EARLIEST;
+    }
+
+    pub fn recover_soon(&mut self) {
+        self.next_recovery = self.next_recovery.min(Time::now() + POLL_INTERVAL);
     }
 
     /// The time at which there is something to look for, even if no one commits.
@@ -64,8 +69,8 @@ impl Discovery {
         let clock_went_back = self.seen.as_ref().is_some_and(|seen| now.at < seen.at);
         let sweep = flight.directory.take_new_keys() || clock_went_back || now.at >= self.next_sweep;
         if sweep || now.at >= self.next_recovery {
-            self.next_recovery =
-                if recover(spi, flight.token) { Time::LATEST } else { now.at + POLL_INTERVAL };
+            let is_complete = recover(spi, flight.token) & order::promote_stalled(spi);
+            self.next_recovery = if is_complete { Time::LATEST } else { now.at + POLL_INTERVAL };
         }
         let seen = self.seen.as_ref().filter(|_| !sweep);
         let snapshot = seen.map(|seen| seen.snapshot.as_str());

@@ -81,6 +81,7 @@ pub struct Flight {
     /// Places in the queue where a locked row was passed over.
     skipped: Vec<(Offer, Position)>,
     next_tidy: Instant,
+    started: Instant,
     sender: Sender<Ticket>,
     descriptors: usize,
 }
@@ -106,6 +107,7 @@ impl Flight {
             tallies: Tallies::default(),
             skipped: Vec::new(),
             next_tidy: Instant::now(),
+            started: Instant::now(),
             sender,
             descriptors,
         };
@@ -184,6 +186,7 @@ impl Flight {
 
     /// Takes in what the I/O thread has finished.
     pub fn collect(&mut self) {
+        self.scheduler.advance(self.started.elapsed());
         for report in self.sender.collect() {
             match report {
                 Report::Attempted(ticket, attempt, took) => self.land(ticket, attempt, took),
@@ -201,7 +204,10 @@ impl Flight {
     }
 
     fn land(&mut self, ticket: Ticket, attempt: Attempt, took: Duration) {
-        self.scheduler.observe(ticket.grant.endpoint, took);
+        let endpoint = ticket.grant.endpoint;
+        if self.scheduler.observe(endpoint, took, attempt.strain()) {
+            self.recall_outbox(endpoint);
+        }
         self.landed.push(Landed { ticket, attempt: Some(attempt) });
     }
 
@@ -223,6 +229,11 @@ impl Flight {
         self.landed.extend(tickets.map(Landed::unsent));
     }
 
+    fn recall_outbox(&mut self, endpoint: Uuid) {
+        let tickets = self.directory.outbox(endpoint).recall_if(|_| true);
+        self.landed.extend(tickets.into_iter().map(Landed::unsent));
+    }
+
     fn recall_hooked(&mut self, chosen: impl Fn(&Ticket) -> bool) {
         for (_, job) in self.hooked.extract_if(|_, job| chosen(&job.ticket)) {
             self.scheduler.free_slot(job.ticket.grant.endpoint);
@@ -239,8 +250,7 @@ impl Flight {
         }
         self.scheduler.notice(endpoint, owner, Position::START, 0);
         self.directory.forget(endpoint);
-        self.landed
-            .extend(self.directory.outbox(endpoint).recall_if(|_| true).into_iter().map(Landed::unsent));
+        self.recall_outbox(endpoint);
         self.recall_hooked(|ticket| ticket.grant.endpoint == endpoint);
     }
 
@@ -265,7 +275,7 @@ impl Flight {
 
     /// Lets go of the results that a committed round has recorded.
     pub fn settle(&mut self, recorded: Option<Recorded>) {
-        let Some(Recorded { tried, held_up, tallies, observations }) = recorded else { return };
+        let Some(Recorded { tried, held_up, tallies, observations, .. }) = recorded else { return };
         observations.into_iter().for_each(Observation::publish);
         (self.held_up, self.tallies) = (held_up.len(), tallies);
         for landed in self.landed.extract_if(..tried, |landed| !held_up.contains(&landed.ticket.delivery)) {

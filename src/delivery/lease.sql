@@ -1,7 +1,9 @@
--- $1 rows, $2 this worker's token. No indexed column changes, so the update stays on its page.
+-- $1 rows, $2 this worker's token. Without an ordering key no indexed column changes, so the update
+-- stays on its page. With one, the delivery moves ahead of any that an older transaction has yet to commit.
 WITH leased AS (
     UPDATE angarium_internal.queue
-    SET claimed_by = $2, claimed_at = statement_timestamp()
+    SET claimed_by = $2, claimed_at = statement_timestamp(),
+        ordinal = CASE WHEN ordinal > 0 AND NOT canceled THEN ordinal - (1::bigint << 62) ELSE ordinal END
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM angarium_internal.queue WHERE ctid = ANY ($1) FOR UPDATE SKIP LOCKED))
     RETURNING id, owner, event_id, canceled, forced
 )

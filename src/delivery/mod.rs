@@ -6,6 +6,7 @@ mod discover;
 mod flight;
 mod hooks;
 mod observe;
+mod order;
 mod pace;
 mod record;
 mod tally;
@@ -87,6 +88,9 @@ impl Worker {
 
         let committed = shift.transaction(|spi| {
             let recorded = record::record(spi, flight);
+            if recorded.as_ref().is_some_and(|recorded| recorded.left_line_stalled) {
+                discovery.recover_soon();
+            }
             let (now, answers) = discovery.run(spi, flight);
             let claimed = if may_claim { claim::claim(spi, flight, now) } else { Vec::new() };
             // Flushing a claim also flushes the dispatch before it, so nothing is sent that a crash
@@ -142,7 +146,8 @@ impl Worker {
             if since.elapsed() >= RECHECK_INTERVAL {
                 process::flush_statistics(true);
             }
-            process::wait(Some(self.flight.doorbell()), timeout.min(POLL_INTERVAL / 2));
+            let timeout = timeout.min(POLL_INTERVAL / 2).min(self.flight.scheduler.next_wake());
+            process::wait(Some(self.flight.doorbell()), timeout);
         }
     }
 

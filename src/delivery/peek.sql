@@ -2,8 +2,15 @@
 SELECT lane.number, head.*
 FROM unnest($1, $2, $3, $4, $5) WITH ORDINALITY AS lane (endpoint_id, after_due, after_id, horizon, quota, number),
 LATERAL (
-    SELECT ctid, due_at, id, payload_bytes
-    FROM angarium_internal.queue
+    SELECT ctid, due_at, id, payload_bytes, canceled, forced,
+           ordering_key IS NOT NULL AND EXISTS (
+               SELECT FROM angarium_internal.queue earlier
+               WHERE (earlier.endpoint_id, earlier.ordering_key) = (q.endpoint_id, q.ordering_key)
+                 AND earlier.ordinal < q.ordinal
+               -- Backward, the nearest is found at once; forward, the scan would cross those that have left.
+               ORDER BY earlier.ordinal DESC OFFSET 0
+           ) AS is_behind
+    FROM angarium_internal.queue q
     WHERE endpoint_id = lane.endpoint_id
       AND (due_at, id) > (lane.after_due, lane.after_id)
       AND due_at >= lane.after_due AND due_at <= lane.horizon

@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::flight::{Flight, Landed, Ticket};
 use super::observe::Observation;
+use super::order;
 use super::tally::Tallies;
 use crate::pg::datum::{Tid, Time};
 use crate::pg::spi::{Row, Spi, statement};
@@ -28,6 +29,7 @@ pub struct Recorded {
     pub held_up: FxHashSet<Uuid>,
     pub tallies: Tallies,
     pub observations: Vec<Observation>,
+    pub left_line_stalled: bool,
 }
 
 /// A result with its locked queue row, brought up to date.
@@ -41,6 +43,9 @@ pub struct Entry<'a> {
     pub forced: bool,
     last_attempt_at: Option<Time>,
     created_at: Time,
+    ordering_key: Option<&'a str>,
+    /// Whether a user asked to cancel it.
+    withdrawn: bool,
     /// None leaves the delivery where it is in the queue.
     next: Option<Next>,
 }
@@ -71,6 +76,9 @@ pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
     requeue(spi, &entries);
     let mut tallies = flight.tallies.clone();
     finish(spi, &entries, &mut tallies);
+    let ended = entries.iter().filter(|entry| entry.final_state().is_some());
+    let lines: Vec<_> =
+        ended.filter_map(|entry| Some((entry.ticket.grant.endpoint, entry.ordering_key?))).collect();
     let observations =
         entries.iter().filter_map(|entry| Observation::of(entry, flight.settings.log_attempts)).collect();
     Some(Recorded {
@@ -78,6 +86,7 @@ pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
         held_up,
         tallies: tallies.apply(spi, &flight.settings),
         observations,
+        left_line_stalled: !order::promote(spi, &lines),
     })
 }
 
@@ -119,6 +128,8 @@ impl<'a> Entry<'a> {
             forced,
             last_attempt_at: attempted_at.or(row.get()),
             created_at: row.get(),
+            ordering_key: row.get(),
+            withdrawn: row.get(),
             next: attempt.filter(|_| !restart).map(|attempt| ticket.retry.decide(attempt, earlier as usize)),
         }
     }
@@ -181,6 +192,7 @@ fn finish(spi: &Spi, entries: &[Entry<'_>], tallies: &mut Tallies) {
         spi.column(&rows, |(entry, _)| entry.attempt_count),
         spi.column(&rows, |(entry, _)| entry.last_attempt_at),
         spi.column(&rows, |(entry, _)| entry.created_at),
+        spi.column(&rows, |(entry, _)| entry.withdrawn),
     ];
     spi.run(&FINISH, &columns);
     let exhausted: Vec<_> = rows.iter().filter(|(_, state)| *state == FinalState::Exhausted).collect();

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use angarium_core::event;
 use angarium_core::refusal::Refusal;
@@ -11,49 +12,62 @@ use uuid::Uuid;
 
 use super::payload::Payload;
 use crate::pg::error::{self, OrRaise};
-use crate::pg::spi::{Spi, statement};
-use crate::settings;
+use crate::pg::spi::{self, Spi, statement};
+use crate::pg::table::{self, Index};
 
-statement!(DEFINITION = "definition.sql");
 statement!(SCHEMA = "schema.sql");
 statement!(KNOWN_EVENTS = "known_events.sql");
+
+const BY_NAME: Index = Index { table: c"event_types", name: c"event_types_pkey", column: c"name" };
 
 const MAX_COMPILED: usize = 256;
 
 thread_local! {
     /// By the revision of the definition, which changes whenever the definition does.
-    static COMPILED: RefCell<HashMap<Uuid, Schema>> = RefCell::default();
+    static COMPILED: RefCell<HashMap<Uuid, Option<Rc<Schema>>>> = RefCell::default();
 }
 
-/// Under `strict_events`, raises for an undefined event and for a payload that misses its schema.
-pub fn enforce(spi: &Spi, name: &str, payload: &Payload<'_>) {
-    if !settings::strict_events() || name == event::PING {
-        return;
+pub struct Definition {
+    pub wire_type: Option<String>,
+    revision: Uuid,
+}
+
+impl Definition {
+    pub fn find(name: &str) -> Option<Self> {
+        let mut found = None;
+        table::find(&BY_NAME, name, [c"wire_type", c"revision"], |mut row| {
+            found =
+                Some(Self { wire_type: row.get::<Option<&str>>().map(str::to_owned), revision: row.get() });
+        });
+        found
     }
-    let Some(mut definition) = spi.run(&DEFINITION, &[spi.arg(name)]).next() else {
-        let known: &str = spi.run(&KNOWN_EVENTS, &[]).one().get();
+}
+
+/// Refuses an undefined event, and a payload that misses its schema.
+pub fn enforce(name: &str, definition: Option<&Definition>, payload: &Payload<'_>) -> Result<(), Refusal> {
+    let Some(definition) = definition else {
+        let known =
+            spi::connect_as_superuser(|spi| spi.run(&KNOWN_EVENTS, &[]).one().get::<&str>().to_owned());
         let hint = "Define it with angarium.define_event, or turn angarium.strict_events off.";
-        return Err(Refusal::invalid(format!("event {name:?} is not defined"), hint).with_detail(known))
-            .or_raise();
+        return Err(Refusal::invalid(format!("event {name:?} is not defined"), hint).with_detail(known));
     };
-    let Some(revision) = definition.get::<Option<Uuid>>() else { return };
-    COMPILED.with_borrow_mut(|compiled| {
+    let compile = |spi: &Spi| {
+        let schema = spi.run(&SCHEMA, &[spi.arg(name)]).next()?.get::<Option<&str>>()?;
+        Some(Rc::new(Schema::compile(schema).or_raise()))
+    };
+    let schema = COMPILED.with_borrow_mut(|compiled| {
         if compiled.len() > MAX_COMPILED {
             compiled.clear();
         }
-        let compile = || Schema::compile(spi.run(&SCHEMA, &[spi.arg(name)]).one().get()).or_raise();
-        compiled.entry(revision).or_insert_with(compile).check(name, payload.json().0).or_raise();
+        compiled.entry(definition.revision).or_insert_with(|| spi::connect_as_superuser(compile)).clone()
     });
+    schema.map_or(Ok(()), |schema| schema.check(name, payload.json().0))
 }
 
 #[pg_extern(sql = false)]
 pub fn parse_event_name(name: Option<&str>) -> &str {
-    event::parse_name(error::required(name, "event", "Name the event, such as 'invoice.paid'.")).or_raise()
-}
-
-#[pg_extern(sql = false)]
-fn patterns_matching(name: &str) -> Vec<String> {
-    event::patterns_matching(name)
+    event::parse_own_name(error::required(name, "event", "Name the event, such as 'invoice.paid'."))
+        .or_raise()
 }
 
 #[pg_extern(sql = false)]

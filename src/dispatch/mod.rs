@@ -1,32 +1,36 @@
 //! `dispatch`: storing an event and queueing its deliveries, in the caller's transaction.
 
 mod catalogue;
+mod filter;
 mod payload;
+mod recipients;
+mod store;
+mod watch;
 
-use angarium_core::event;
+use std::cell::OnceCell;
+
 use angarium_core::refusal::Refusal;
+use angarium_core::{event, text};
 use pgrx::AnyElement;
 use pgrx::prelude::*;
 use uuid::Uuid;
 
+use self::catalogue::Definition;
 use self::payload::Payload;
-use crate::pg::datum::{from_sql, to_sql};
+use self::recipients::Recipients;
+use crate::owner;
+use crate::pg::datum::{Time, from_sql, to_sql};
 use crate::pg::error::{self, OrRaise};
-use crate::pg::spi::{self, Spi, statement};
-use crate::workers::{self, Duty};
-use crate::{metrics, owner};
-
-statement!(SUBSCRIBERS = "subscribers.sql");
-statement!(CHOSEN = "chosen.sql");
-statement!(ENQUEUE = "enqueue.sql");
 
 struct Event<'a> {
-    id: Uuid,
     name: &'a str,
     payload: Payload<'a>,
     owner: &'a str,
-    /// The endpoints that the caller chose in place of the subscribers.
-    audience: Option<Vec<Uuid>>,
+    idempotency_key: Option<&'a str>,
+    deliver_at: Option<Time>,
+    ordering_key: Option<&'a str>,
+    /// Read only if it is needed.
+    definition: OnceCell<Option<Definition>>,
 }
 
 #[pg_extern(sql = false)]
@@ -34,23 +38,27 @@ fn dispatch(
     event: Option<&str>,
     payload: Option<AnyElement>,
     owner: Option<AnyElement>,
+    idempotency_key: Option<&str>,
+    deliver_at: Option<TimestampWithTimeZone>,
+    ordering_key: Option<&str>,
     endpoints: Option<Vec<Option<pgrx::Uuid>>>,
 ) -> Option<pgrx::Uuid> {
     let required = |id| from_sql(error::required(id, "endpoint", "List endpoint ids in endpoints."));
-    let audience = endpoints.map(|ids| ids.into_iter().map(required).collect());
-    let event = Event::new(event, payload.as_ref(), owner::parse(owner.as_ref()), audience);
-    spi::connect(|spi| {
-        catalogue::enforce(spi, event.name, &event.payload);
-        let recipients = event.recipients(spi);
-        if recipients.is_empty() {
-            return None;
-        }
-        // An event that only paused or disabled endpoints would get is stored all the same.
-        let enabled: Vec<_> =
-            recipients.into_iter().filter_map(|(id, enabled)| enabled.then_some(id)).collect();
-        event.enqueue(spi, &enabled, false);
-        Some(to_sql(event.id))
-    })
+    let chosen: Option<Vec<_>> = endpoints.map(|ids| ids.into_iter().map(required).collect());
+    let name = catalogue::parse_event_name(event);
+    let event = Event {
+        idempotency_key: idempotency_key.map(|key| check_key("idempotency key", key).or_raise()),
+        deliver_at: deliver_at.map(|at| check_time(Time(at.into())).or_raise()),
+        ordering_key: ordering_key.map(|key| check_key("ordering key", key).or_raise()),
+        ..Event::new(name, Payload::check(payload.as_ref()), owner::parse(owner.as_ref()))
+    };
+    event.dispatch(chosen.as_deref()).map(to_sql)
+}
+
+/// Sends one of angarium's own events to the application's endpoints.
+#[pg_extern(sql = false)]
+fn dispatch_operational(event: &str, payload: &str) {
+    Event::new(event, Payload::own(payload), owner::APPLICATION).dispatch(None);
 }
 
 /// Queues an event for one endpoint, whatever its status, and returns the delivery's id.
@@ -58,78 +66,69 @@ fn dispatch(
 fn enqueue_for(
     endpoint: pgrx::Uuid,
     owner: &str,
-    event: Option<&str>,
+    event: &str,
     payload: Option<AnyElement>,
     force: bool,
 ) -> pgrx::Uuid {
-    let endpoint = from_sql(endpoint);
-    let event = Event::new(event, payload.as_ref(), owner, Some(vec![endpoint]));
-    spi::connect(|spi| {
-        catalogue::enforce(spi, event.name, &event.payload);
-        to_sql(event.enqueue(spi, &[endpoint], force)[0])
-    })
+    let event = Event::new(event, Payload::check(payload.as_ref()), owner);
+    event.enforce_catalogue();
+    let recipients = Recipients { enabled: vec![from_sql(endpoint)], off: Vec::new() };
+    to_sql(store::store(&event, Uuid::now_v7(), &recipients, force)[0])
 }
 
 impl<'a> Event<'a> {
-    fn new(
-        name: Option<&'a str>,
-        payload: Option<&'a AnyElement>,
-        owner: &'a str,
-        audience: Option<Vec<Uuid>>,
-    ) -> Self {
-        Self {
-            id: Uuid::now_v7(),
-            name: catalogue::parse_event_name(name),
-            payload: Payload::check(payload),
-            owner,
-            audience,
+    fn new(name: &'a str, payload: Payload<'a>, owner: &'a str) -> Self {
+        let definition = OnceCell::new();
+        Self { name, payload, owner, idempotency_key: None, deliver_at: None, ordering_key: None, definition }
+    }
+
+    /// Returns the id of the event, or of the first one that had its idempotency key.
+    fn dispatch(&self, chosen: Option<&[Uuid]>) -> Option<Uuid> {
+        self.enforce_catalogue();
+        let recipients = match chosen {
+            Some(chosen) => Recipients::chosen(self.owner, chosen).or_raise(),
+            None => Recipients::subscribed(self),
+        };
+        let id = (!recipients.is_empty()).then(Uuid::now_v7);
+        let first = self.idempotency_key.map_or(id, |key| store::first_with_key(self.owner, key, id));
+        if first == id {
+            store::store(self, id?, &recipients, false);
+        }
+        first
+    }
+
+    fn definition(&self) -> Option<&Definition> {
+        self.definition.get_or_init(|| Definition::find(self.name)).as_ref()
+    }
+
+    fn wire_type(&self) -> Option<&str> {
+        self.definition()?.wire_type.as_deref()
+    }
+
+    fn enforce_catalogue(&self) {
+        if crate::settings::strict_events() && !event::is_operational(self.name) {
+            catalogue::enforce(self.name, self.definition(), &self.payload).or_raise();
         }
     }
+}
 
-    /// Each endpoint that the event is for, and whether it is enabled.
-    fn recipients(&self, spi: &Spi) -> Vec<(Uuid, bool)> {
-        let rows = match &self.audience {
-            Some(chosen) => spi.run(&CHOSEN, &[spi.arg(self.owner), spi.array(chosen)]),
-            None => {
-                let patterns = event::patterns_matching(self.name);
-                spi.run(
-                    &SUBSCRIBERS,
-                    &[spi.arg(self.owner), spi.column(&patterns, String::as_str), spi.arg(self.name)],
-                )
-            }
-        };
-        let stranger = |id: Uuid| {
-            let message = format!("endpoint {id} does not exist for owner {:?}", self.owner);
-            Refusal::invalid(message, "Pass the owner that the endpoints belong to.")
-        };
-        rows.map(|mut row| {
-            let id = row.get();
-            (id, row.get::<Option<bool>>().ok_or_else(|| stranger(id)).or_raise())
-        })
-        .collect()
+/// A key is compared exactly. A blank one is most likely an unset variable.
+fn check_key<'a>(what: &str, key: &'a str) -> Result<&'a str, Refusal> {
+    text::check_length(what, key, text::MAX_NAME_CHARS)?;
+    match text::trim(key) {
+        "" => {
+            Err(Refusal::invalid(format!("{what} must not be blank"), "For none, pass NULL or leave it out."))
+        }
+        _ => Ok(key),
     }
+}
 
-    /// Returns the deliveries' ids.
-    fn enqueue(&self, spi: &Spi, endpoints: &[Uuid], force: bool) -> Vec<Uuid> {
-        let deliveries: Vec<_> = endpoints.iter().map(|_| Uuid::now_v7()).collect();
-        let payload = self.payload.json();
-        let args = [
-            spi.arg(self.id),
-            spi.arg(self.owner),
-            spi.arg(self.name),
-            spi.arg(payload),
-            spi.arg(payload.0.len() as i32),
-            spi.array(&deliveries),
-            spi.array(endpoints),
-            spi.array(self.audience.iter().flatten()),
-            spi.arg(force),
-        ];
-        spi.run(&ENQUEUE, &args);
-        workers::wake_at_commit(Duty::Deliver);
-        let metrics = metrics::current();
-        metrics.events.add(1);
-        metrics.queued.add(deliveries.len() as u64);
-        deliveries
+fn check_time(at: Time) -> Result<Time, Refusal> {
+    match at {
+        Time::LATEST => {
+            Err(Refusal::invalid("deliver_at must not be infinity", "Give a time that will come."))
+        }
+        at => Ok(at),
     }
 }
 

@@ -1,1 +1,1 @@
-SELECT coalesce(schema, 'true')::text FROM angarium_internal.event_types WHERE name = $1
+SELECT schema::text FROM angarium_internal.event_types WHERE name = $1

@@ -2,6 +2,7 @@
 
 use angarium_core::destination::Destination;
 use angarium_core::headers::{self, Source};
+use angarium_core::oauth::Credentials;
 use angarium_core::refusal::{Kind, Refusal};
 use angarium_core::retry::Schedule;
 use angarium_core::signature::{Scheme, hmac};
@@ -66,16 +67,16 @@ fn parse_secret<'a>(secret: &'a str, signing: Option<&str>) -> &'a str {
 
 /// No two of an endpoint's options may set the same header.
 #[pg_extern(sql = false)]
-fn check_headers(custom: &str, has_basic_auth: bool, signing: &str) {
+fn check_headers(custom: &str, has_basic_auth: bool, has_oauth: bool, signing: &str) {
     let custom = headers::parse(custom, Source::User).or_raise();
     let scheme: Scheme = signing.parse().or_raise();
     let mut names: Vec<&str> = custom.keys().chain(scheme.own_headers()).map(|name| name.as_str()).collect();
-    names.extend(has_basic_auth.then_some("authorization"));
+    names.extend([has_basic_auth, has_oauth].into_iter().filter_map(|has| has.then_some("authorization")));
     names.sort_unstable();
     if let Some([name, _]) = names.array_windows().find(|[one, next]| one == next) {
         Err(Refusal::invalid(
             format!("header \"{name}\" is set by two of the endpoint's options"),
-            "Keep it in one of custom_headers, signing and the URL, whose user sets Authorization.",
+            "Keep it in one of custom_headers, signing, oauth and the URL, whose user sets Authorization.",
         ))
         .or_raise()
     }
@@ -91,4 +92,15 @@ fn flaw_in_headers(json: &str, from_signer: bool) -> Option<String> {
 fn parse_retry_schedule(schedule: &str) -> &str {
     schedule.parse::<Schedule>().or_raise();
     text::trim(schedule)
+}
+
+/// Returns the token URL.
+#[pg_extern(sql = false)]
+fn parse_oauth(options: &str) -> String {
+    options.parse::<Credentials>().or_raise().token_url.url
+}
+
+#[pg_extern(sql = false)]
+fn check_certificate(pem: &str) {
+    send::Identity::new(pem).certified_key().or_raise();
 }

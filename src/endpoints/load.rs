@@ -7,9 +7,12 @@ use angarium_core::destination::Destination;
 use angarium_core::envelope::Envelope;
 use angarium_core::headers::{self, Source};
 use angarium_core::keyring::{Keyring, Purpose};
+use angarium_core::oauth::Credentials;
 use angarium_core::refusal::Refusal;
-use angarium_core::request::{self, Target};
+use angarium_core::request::{self, PoolKey, Site, Target, TokenRequest};
 use angarium_core::retry::RetryPolicy;
+use angarium_core::schedule::Terms;
+use angarium_core::send::Identity;
 use angarium_core::signature::{Scheme, Signer};
 use angarium_core::{IpNet, text};
 use uuid::Uuid;
@@ -33,7 +36,7 @@ pub enum Status {
 
 pub struct Endpoint {
     pub status: Status,
-    pub concurrency: usize,
+    pub terms: Terms,
     pub envelope: Envelope,
     pub retry: Arc<RetryPolicy>,
     /// Whether a user's function has to be asked before each attempt.
@@ -54,25 +57,23 @@ pub fn load(
     let read = |(mut row, &(id, _)): (Row<'_>, &(Uuid, &str))| {
         let status = choice(row.get()).unwrap_or(Status::Deleted);
         let concurrency = row.get::<Option<i32>>().map_or(settings.endpoint_concurrency, |cap| cap as usize);
+        let interval =
+            row.get::<Option<f64>>().and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok());
         let envelope = choice(row.get()).unwrap_or_default();
         let retry = RetryPolicy {
             schedule: choice(row.get()).unwrap_or_else(|| settings.retry.schedule.clone()),
             retry_on: choice(row.get()).unwrap_or_default(),
             ..settings.retry
         };
-        let has_hooks = row.get();
+        let has_hooks: bool = row.get();
+        let is_off = !matches!(status, Status::Enabled | Status::Paused);
+        // What a hook gives is for one attempt, at once, so its delivery needs a slot of its own.
+        let terms = Terms { concurrency, interval, claims_ahead: !has_hooks, is_off };
         let target = match status {
             Status::Deleted => Err(Refusal::invalid("endpoint is deleted", "Create a new endpoint.")),
-            _ => keys.map_err(Refusal::clone).and_then(|keys| target(id, row, settings, keys)),
+            _ => keys.map_err(Refusal::clone).and_then(|keys| target(id, row, interval, settings, keys)),
         };
-        Endpoint {
-            status,
-            concurrency,
-            envelope,
-            retry: Arc::new(retry),
-            has_hooks,
-            target: target.map(Arc::new),
-        }
+        Endpoint { status, terms, envelope, retry: Arc::new(retry), has_hooks, target: target.map(Arc::new) }
     };
     spi.run(&LOAD, &args).zip(wanted).map(read).collect()
 }
@@ -82,30 +83,46 @@ fn choice<T: std::str::FromStr>(column: Option<&str>) -> Option<T> {
     column?.parse().ok()
 }
 
-fn target(id: Uuid, mut row: Row<'_>, settings: &Settings, keys: &Keyring) -> Result<Target, Refusal> {
+fn target(
+    id: Uuid,
+    mut row: Row<'_>,
+    interval: Option<Duration>,
+    settings: &Settings,
+    keys: &Keyring,
+) -> Result<Target, Refusal> {
     let signer = signer(id, &mut row, keys)?;
     let mut open =
         |purpose| row.get::<Option<&[u8]>>().map(|sealed| keys.open(id, purpose, sealed)).transpose();
     let basic_auth = open(Purpose::Credentials)?;
     let custom = open(Purpose::Headers)?.map(|json| headers::parse(&json, Source::User)).transpose()?;
+    let identity = open(Purpose::Certificate)?.map(|pem| Identity::new(&pem));
+    let oauth = open(Purpose::Oauth)?.map(|json| json.parse::<Credentials>()).transpose()?;
     let destination = Destination::parse(row.get())?;
-    let timeout = |own: Option<f64>, usual| {
-        own.and_then(|own| Duration::try_from_secs_f64(own).ok())
-            .unwrap_or(usual)
-            .min(settings.longest_timeout)
+    let (allow_private_network, networks) = (row.get(), row.get());
+    let [open_timeout, http_timeout] = [settings.open_timeout, settings.http_timeout].map(|usual| {
+        let own = row.get::<Option<f64>>().and_then(|own| Duration::try_from_secs_f64(own).ok());
+        own.unwrap_or(usual).min(settings.longest_timeout)
+    });
+    let site = |destination: Destination| {
+        let policy =
+            destination.policy(&settings.url_rules, allow_private_network, parse_networks(networks))?;
+        let pool_key = PoolKey::new(&destination, identity.as_ref());
+        Ok(Site { destination, policy, identity: identity.clone(), pool_key, open_timeout, http_timeout })
+    };
+    let token_request = |oauth: Credentials| {
+        TokenRequest::new(id, site(oauth.token_url.clone())?, oauth, &settings.user_agent).map(Box::new)
     };
     Ok(Target {
-        policy: destination.policy(&settings.url_rules, row.get(), parse_networks(row.get()))?,
         headers: request::fixed_headers(
             &destination,
             &settings.user_agent,
             basic_auth.as_deref(),
             custom.unwrap_or_default(),
         )?,
-        destination,
+        site: site(destination)?,
         signer,
-        open_timeout: timeout(row.get(), settings.open_timeout),
-        http_timeout: timeout(row.get(), settings.http_timeout),
+        oauth: oauth.map(token_request).transpose()?,
+        interval,
     })
 }
 

@@ -85,6 +85,20 @@ by_value!(i64, INT8OID, |value| value, |word| word as i64);
 by_value!(f64, FLOAT8OID, f64::to_bits, |word| f64::from_bits(word as u64));
 by_value!(Time, TIMESTAMPTZOID, |time: Time| time.0, |word| Time(word as i64));
 
+by_value!(TransactionId, XID8OID, |id: TransactionId| id.0, |word| TransactionId(word as u64));
+
+/// An `xid8`.
+#[derive(Clone, Copy)]
+pub struct TransactionId(u64);
+
+impl TransactionId {
+    /// As `pg_current_xact_id()`.
+    pub fn current() -> Self {
+        // SAFETY: raises outside a transaction that can write.
+        Self(unsafe { pg_sys::GetTopFullTransactionId() }.value)
+    }
+}
+
 macro_rules! by_bytes {
     ($type:ty, $oid:ident, $to_bytes:expr, $from_bytes:expr) => {
         impl Param for $type {
@@ -261,6 +275,10 @@ pub trait Element {
 
 impl Element for Time {
     const ARRAY: Oid = pg_sys::TIMESTAMPTZARRAYOID;
+}
+
+impl Element for &str {
+    const ARRAY: Oid = pg_sys::TEXTARRAYOID;
 }
 
 impl Element for &[u8] {

@@ -46,3 +46,10 @@ impl<T> Drop for Owning<T> {
         unsafe { pg_sys::MemoryContextDelete(self.context) }
     }
 }
+
+/// Frees what `work` allocates in Postgres's memory, so its result must hold none of that.
+pub fn briefly<R>(work: impl FnOnce() -> R) -> R {
+    let mut context = pgrx::PgMemoryContexts::new("angarium scratch");
+    // SAFETY: the context is alive, and is deleted only after the switch back.
+    unsafe { context.switch_to(|_| work()) }
+}

@@ -1,14 +1,13 @@
 //! Running a user's code with that user's rights, and knowing whose code is running.
 
 use std::ffi::{CStr, CString};
-use std::ptr::null;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use pgrx::pg_sys::{self, Oid};
 use pgrx::{PgSqlErrorCode, check_for_interrupts};
 
-use super::transaction::{Aborted, catch};
+use super::transaction::{Aborted, catch, nested};
 use super::{guc, timeout};
 
 /// The role of the innermost [`run_as`], or zero.
@@ -45,46 +44,54 @@ pub fn run_as<R>(
 ) -> Result<R, Stopped> {
     let [role, search_path] = [role, search_path].map(|text| CString::new(text).expect("text holds no NUL"));
     let outer = ACTING.load(Ordering::Relaxed);
-    // SAFETY: the pattern of PL/pgSQL's exception blocks. A rollback restores the user and settings.
-    unsafe {
-        let (context, resources) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
-        pg_sys::BeginInternalSubTransaction(null());
-        pg_sys::CurrentMemoryContext = context;
-        let (result, ran_out) = timeout::within(limit, || catch(|| switched(&role, &search_path, work)));
+    let switched = || {
+        // SAFETY: a catalog look-up, which raises for an unknown role.
+        let role = unsafe { pg_sys::get_role_oid(role.as_ptr(), false) };
+        ACTING.store(role.to_u32(), Ordering::Relaxed);
+        switch(role, pg_sys::SECURITY_RESTRICTED_OPERATION, &search_path, || {
+            // The time limit bounds a wait for a lock; a worker's own short lock_timeout should not.
+            guc::set_for_call(c"lock_timeout", c"0");
+            work()
+        })
+    };
+    let mut ran_out = false;
+    let result = nested(|| {
+        let result;
+        (result, ran_out) = timeout::within(limit, || catch(switched));
         ACTING.store(outer, Ordering::Relaxed);
-        match result {
-            Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
-            Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
-        }
-        (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, resources);
+        result
+    });
 
-        let was_canceled =
-            result.as_ref().is_err_and(|error| error.code == PgSqlErrorCode::ERRCODE_QUERY_CANCELED);
+    let was_canceled =
+        result.as_ref().is_err_and(|error| error.code == PgSqlErrorCode::ERRCODE_QUERY_CANCELED);
+    // SAFETY: the flags that Postgres's own signal handler sets.
+    unsafe {
         if was_canceled && !ran_out && pg_sys::MyBgworkerEntry.is_null() {
             // The session's own statement was canceled, which is not the function's failure.
             (pg_sys::QueryCancelPending, pg_sys::InterruptPending) = (1, 1);
             check_for_interrupts!();
         }
-        result.map_err(|error| if was_canceled && ran_out { Stopped::Timeout } else { Stopped::Error(error) })
     }
+    result.map_err(|error| if was_canceled && ran_out { Stopped::Timeout } else { Stopped::Error(error) })
 }
 
-/// # Safety
-/// The caller rolls a subtransaction back if this unwinds.
-unsafe fn switched<R>(role: &CStr, search_path: &CStr, work: impl FnOnce() -> R) -> R {
+/// Runs `work` as the body of a SECURITY DEFINER function that a superuser owns.
+pub fn as_superuser<R>(work: impl FnOnce() -> R) -> R {
+    switch(pg_sys::BOOTSTRAP_SUPERUSERID.into(), 0, c"pg_catalog, pg_temp", work)
+}
+
+/// After an error, the abort that follows puts the user and the settings back.
+fn switch<R>(role: Oid, restriction: u32, search_path: &CStr, work: impl FnOnce() -> R) -> R {
     let (mut user, mut flags) = (Oid::INVALID, 0);
     // SAFETY: the pattern of Postgres's maintenance commands.
     unsafe {
-        let role = pg_sys::get_role_oid(role.as_ptr(), false);
         pg_sys::GetUserIdAndSecContext(&mut user, &mut flags);
-        let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
-        pg_sys::SetUserIdAndSecContext(role, flags | restricted as i32);
-        ACTING.store(role.to_u32(), Ordering::Relaxed);
+        pg_sys::SetUserIdAndSecContext(
+            role,
+            flags | (pg_sys::SECURITY_LOCAL_USERID_CHANGE | restriction) as i32,
+        );
         let level = pg_sys::NewGUCNestLevel();
         guc::set_for_call(c"search_path", search_path);
-        // The time limit bounds a wait for a lock; a worker's own short lock_timeout should not.
-        guc::set_for_call(c"lock_timeout", c"0");
-
         let result = work();
         pg_sys::AtEOXact_GUC(false, level);
         pg_sys::SetUserIdAndSecContext(user, flags);

@@ -42,6 +42,11 @@ pub fn connect<R>(work: impl FnOnce(&Spi) -> R) -> R {
     connect_with(null_mut(), work)
 }
 
+/// For a function that is not SECURITY DEFINER, since most of its calls run no statement.
+pub fn connect_as_superuser<R>(work: impl FnOnce(&Spi) -> R) -> R {
+    super::role::as_superuser(|| connect(work))
+}
+
 /// Every statement sees the others' writes, but of other transactions only what the current
 /// snapshot shows.
 pub fn connect_at_snapshot<R>(work: impl FnOnce(&Spi) -> R) -> R {
@@ -218,6 +223,16 @@ pub struct Row<'spi> {
 }
 
 impl<'spi> Row<'spi> {
+    /// # Safety
+    /// The values have these types, and live for `'spi`.
+    pub(super) unsafe fn new(values: impl Iterator<Item = Option<Datum>>, types: std::rc::Rc<[Oid]>) -> Self {
+        let (mut datums, mut nulls) = ([Datum::null(); MAX_COLUMNS], [true; MAX_COLUMNS]);
+        for (column, value) in values.enumerate() {
+            (datums[column], nulls[column]) = (value.unwrap_or(Datum::null()), value.is_none());
+        }
+        Self { datums, nulls, types, next: 0, spi: PhantomData }
+    }
+
     pub fn get<T: Column<'spi>>(&mut self) -> T {
         let column = self.next;
         self.next += 1;

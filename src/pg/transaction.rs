@@ -23,6 +23,33 @@ pub(super) fn catch<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
         .execute()
 }
 
+/// Runs `work`, which must not unwind, in a subtransaction that is rolled back if it fails.
+pub(super) fn nested<R>(work: impl FnOnce() -> Result<R, Aborted>) -> Result<R, Aborted> {
+    // SAFETY: the pattern of PL/pgSQL's exception blocks. A rollback restores the user and settings.
+    unsafe {
+        let (context, resources) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::CurrentMemoryContext = context;
+        let result = work();
+        match result {
+            Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
+            Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
+        }
+        (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, resources);
+        result
+    }
+}
+
+/// None if `work` raises an error. A cancellation is passed on.
+pub fn attempt<R>(work: impl FnOnce() -> R) -> Option<R> {
+    match nested(|| catch(work)) {
+        Err(Aborted { code: code @ PgSqlErrorCode::ERRCODE_QUERY_CANCELED, message }) => {
+            super::error::raise(code, message, "Run the statement again.")
+        }
+        result => result.ok(),
+    }
+}
+
 /// Commits what `work` does, or rolls it back and returns the error.
 ///
 /// One snapshot is held throughout, so vacuum cannot reuse a row's place between two statements.

@@ -29,10 +29,29 @@ pub enum Failure {
     Blocked(String),
     Unresolvable(String),
     Transport(String),
+    Timeout(String),
     /// A signer, header source or URL predicate raised an error.
     Hook(String),
     /// The endpoint takes no deliveries, so nothing was tried.
     Canceled(String),
+}
+
+impl Failure {
+    pub fn while_doing(mut self, what: &str) -> Self {
+        use Failure::*;
+        let (Blocked(why) | Unresolvable(why) | Transport(why) | Timeout(why) | Hook(why) | Canceled(why)) =
+            &mut self;
+        *why = format!("{what}: {why}");
+        self
+    }
+}
+
+/// What an attempt shows of the receiver's load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strain {
+    Coping,
+    Overloaded,
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
@@ -57,10 +76,18 @@ impl Attempt {
         match &self.result {
             Ok(Response { status: 200..=299, .. }) => Outcome::Delivered,
             Ok(Response { status: 410, .. }) => Outcome::Gone,
-            Ok(_) | Err(Failure::Transport(_) | Failure::Hook(_)) => Outcome::Failed,
+            Ok(_) | Err(Failure::Transport(_) | Failure::Timeout(_) | Failure::Hook(_)) => Outcome::Failed,
             Err(Failure::Blocked(_)) => Outcome::Blocked,
             Err(Failure::Unresolvable(_)) => Outcome::Unresolvable,
             Err(Failure::Canceled(_)) => Outcome::Canceled,
+        }
+    }
+
+    pub fn strain(&self) -> Strain {
+        match self.result {
+            Ok(Response { status: 429, .. }) | Err(Failure::Timeout(_)) => Strain::Overloaded,
+            Ok(_) => Strain::Coping,
+            Err(_) => Strain::Unknown,
         }
     }
 
@@ -70,7 +97,7 @@ impl Attempt {
 
     pub fn error(&self) -> Option<&str> {
         use Failure::*;
-        let (Blocked(why) | Unresolvable(why) | Transport(why) | Hook(why) | Canceled(why)) =
+        let (Blocked(why) | Unresolvable(why) | Transport(why) | Timeout(why) | Hook(why) | Canceled(why)) =
             self.result.as_ref().err()?;
         Some(why)
     }

@@ -26,6 +26,7 @@ pub struct Origin {
     pub port: u16,
 }
 
+#[derive(Clone)]
 pub struct Destination {
     /// The URL as it is stored and shown: without user, password or fragment.
     pub url: String,

@@ -5,8 +5,6 @@ use crate::text;
 
 pub const MAX_PATTERNS: usize = 100;
 
-pub const PING: &str = "angarium.ping";
-
 /// Events under this prefix are angarium's own, and `*` does not match them.
 const OPERATIONAL_PREFIX: &str = "angarium.";
 
@@ -20,6 +18,21 @@ pub fn parse_name(input: &str) -> Result<&str, Refusal> {
             "Name an event with words joined by dots, such as 'invoice.paid'.",
         )),
     }
+}
+
+/// The name of an event that a user sends.
+pub fn parse_own_name(input: &str) -> Result<&str, Refusal> {
+    match parse_name(input)? {
+        name if is_operational(name) => Err(Refusal::invalid(
+            format!("event name {name:?} is reserved"),
+            "Names that begin with 'angarium.' are for angarium's own events.",
+        )),
+        name => Ok(name),
+    }
+}
+
+pub fn is_operational(name: &str) -> bool {
+    name.starts_with(OPERATIONAL_PREFIX)
 }
 
 fn parse_pattern(input: &str) -> Result<&str, Refusal> {
@@ -74,14 +87,13 @@ fn flaw(name: &str) -> Option<&'static str> {
     }
 }
 
-/// Every pattern that matches `name`, so that matching is one array overlap in SQL.
-pub fn patterns_matching(name: &str) -> Vec<String> {
-    let mut patterns = vec![name.to_owned(), [name, ".*"].concat()];
-    patterns.extend(name.match_indices('.').map(|(dot, _)| [&name[..dot], ".*"].concat()));
-    if !name.starts_with(OPERATIONAL_PREFIX) {
-        patterns.push("*".to_owned());
+pub fn matches(pattern: &str, name: &str) -> bool {
+    match pattern.strip_suffix(".*") {
+        Some(prefix) => {
+            name.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        }
+        None => pattern == name || pattern == "*" && !is_operational(name),
     }
-    patterns
 }
 
 #[cfg(test)]
@@ -89,10 +101,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-
-    fn matches(pattern: &str, name: &str) -> bool {
-        patterns_matching(name).iter().any(|matching| matching == pattern)
-    }
 
     #[test]
     fn a_prefix_matches_whole_words() {

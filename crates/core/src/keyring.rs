@@ -29,6 +29,8 @@ pub enum Purpose {
     Credentials = 2,
     Headers = 3,
     Token = 4,
+    Certificate = 5,
+    Oauth = 6,
 }
 
 struct Key {

@@ -5,26 +5,77 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::address::AddressPolicy;
-use crate::destination::Destination;
+use crate::destination::{Destination, Origin};
 use crate::headers;
+use crate::oauth::Credentials;
 use crate::refusal::Refusal;
+use crate::send::Identity;
 use crate::signature::Signer;
 
 const WEBHOOK_ID: HeaderName = HeaderName::from_static("webhook-id");
 
-/// All that the I/O thread needs to know about an endpoint.
-pub struct Target {
+/// A URL, and the terms on which it is connected to.
+pub struct Site {
     pub destination: Destination,
     pub policy: AddressPolicy,
+    pub identity: Option<Identity>,
+    pub pool_key: PoolKey,
+    pub open_timeout: Duration,
+    pub http_timeout: Duration,
+}
+
+/// What two requests must have in common to share a connection.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct PoolKey(Origin, Option<[u8; 32]>);
+
+impl PoolKey {
+    pub fn new(destination: &Destination, identity: Option<&Identity>) -> Self {
+        Self(destination.origin.clone(), identity.map(Identity::fingerprint))
+    }
+}
+
+pub struct TokenRequest {
+    pub site: Site,
+    pub headers: HeaderMap,
+    pub form: Bytes,
+    /// Equal only for the same endpoint with the same credentials.
+    pub fingerprint: [u8; 32],
+}
+
+impl TokenRequest {
+    pub fn new(
+        endpoint: Uuid,
+        site: Site,
+        credentials: Credentials,
+        user_agent: &str,
+    ) -> Result<Self, Refusal> {
+        let Credentials { token_url, basic_auth, form } = credentials;
+        let own = [
+            (header::CONTENT_TYPE, "application/x-www-form-urlencoded"),
+            (header::ACCEPT, "application/json"),
+        ];
+        let own = own.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
+        let headers = fixed_headers(&token_url, user_agent, basic_auth.as_deref(), own)?;
+        let fingerprint =
+            Sha256::digest(format!("{endpoint} {} {basic_auth:?} {form}", token_url.url)).into();
+        Ok(Self { site, headers, form: form.into(), fingerprint })
+    }
+}
+
+/// All that the I/O thread needs to know about an endpoint.
+pub struct Target {
+    pub site: Site,
     /// From [`fixed_headers`].
     pub headers: HeaderMap,
     /// None if a user's function signs.
     pub signer: Option<Signer>,
-    pub open_timeout: Duration,
-    pub http_timeout: Duration,
+    pub oauth: Option<Box<TokenRequest>>,
+    /// The least time from one request's start to the next.
+    pub interval: Option<Duration>,
 }
 
 pub struct Webhook {

@@ -27,6 +27,10 @@ pub fn check_length(what: &str, text: &str, max_chars: usize) -> Result<(), Refu
     Ok(())
 }
 
+pub fn cut(text: &str, max_chars: usize) -> &str {
+    text.char_indices().nth(max_chars).map_or(text, |(end, _)| &text[..end])
+}
+
 /// Turns any bytes into at most `max_bytes` of text that Postgres accepts.
 pub fn storable(bytes: &[u8], max_bytes: usize) -> String {
     let mut text = String::from_utf8_lossy(bytes).into_owned();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::budget::Standing;
+use super::throttle::{Moment, Throttle};
 
 /// An endpoint that answers within this time counts as prompt.
 const PROMPT: Duration = Duration::from_secs(1);
@@ -34,7 +35,7 @@ pub struct Lane {
     /// Everything up to here was claimed. Scanning on from it never revisits dead rows.
     pub after: Position,
     /// Whether there may be due deliveries after `after`.
-    ready: bool,
+    pub ready: bool,
     /// Whether it stands in its owner's line.
     pub queued: bool,
     /// A guess at how many there are, so that a batch is not spent on lanes with one row each.
@@ -44,6 +45,7 @@ pub struct Lane {
     pub next_size: usize,
     pub concurrency: usize,
     pub claims_ahead: bool,
+    pub throttle: Throttle,
     pub slots: usize,
     pub claimed: usize,
     pub bytes: usize,
@@ -51,7 +53,7 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(owner: Arc<str>, concurrency: usize) -> Self {
+    pub fn new(owner: Arc<str>, concurrency: usize, throttle: Throttle) -> Self {
         Self {
             owner,
             after: Position::START,
@@ -62,6 +64,7 @@ impl Lane {
             next_size: 0,
             concurrency,
             claims_ahead: true,
+            throttle,
             slots: 0,
             claimed: 0,
             bytes: 0,
@@ -73,21 +76,39 @@ impl Lane {
         if !self.ready || after < self.after {
             (self.after, self.next_size) = (after, 0);
         }
+        if after == Position::START {
+            self.throttle.reconsider();
+        }
         self.expected += count;
         self.ready = true;
     }
 
     /// How many rows are worth looking at: one more than expected shows that the lane is dry.
     pub fn appetite(&self) -> usize {
-        let room = (self.concurrency + self.depth(self.concurrency)).saturating_sub(self.claimed);
-        (self.expected + 1).min(room.max(self.concurrency.saturating_sub(self.slots)).max(1))
+        let cap = self.cap();
+        let room = (cap + self.depth(cap)).saturating_sub(self.claimed);
+        (self.expected + 1).min(room.max(cap.saturating_sub(self.slots)).max(1))
     }
 
-    pub fn admit(&mut self, position: Position, slots: usize, bytes: usize) {
+    /// The requests that it may have in flight.
+    pub fn cap(&self) -> usize {
+        self.throttle.concurrency(self.concurrency)
+    }
+
+    /// Requests that follow one which is claimed can be claimed early: the sender keeps them apart.
+    pub fn ready_at(&self) -> Moment {
+        self.throttle.ready_at(if self.claimed > 0 { HORIZON } else { Duration::ZERO })
+    }
+
+    pub fn pass(&mut self, position: Position) {
         self.after = position;
         self.expected = self.expected.saturating_sub(1);
         self.admitted_this_turn += 1;
         self.next_size = 0;
+    }
+
+    pub fn admit(&mut self, position: Position, slots: usize, bytes: usize) {
+        self.pass(position);
         self.slots += slots;
         self.claimed += 1;
         self.bytes += bytes;
@@ -119,16 +140,15 @@ impl Lane {
 
     pub fn may_claim_ahead(&self) -> bool {
         // Above its cap, which was lowered, the lane has to let runners end.
-        self.claims_ahead
-            && self.slots <= self.concurrency
-            && self.claimed < self.slots + self.depth(self.slots)
+        let depth = self.depth(self.slots);
+        depth > 0 && self.slots <= self.concurrency && self.claimed < self.slots + depth
     }
 
     /// The requests that `slots` can finish within the horizon.
     fn depth(&self, slots: usize) -> usize {
         let each = self
             .latency
-            .filter(|_| self.claims_ahead)
+            .filter(|_| self.claims_ahead && self.throttle.is_loose())
             .map_or(0, |latency| HORIZON.as_micros() / latency.as_micros().max(100));
         slots * each as usize
     }

@@ -7,8 +7,9 @@ mod budget;
 mod lane;
 #[cfg(test)]
 mod tests;
+mod throttle;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ use uuid::Uuid;
 use self::budget::Budget;
 use self::lane::Lane;
 pub use self::lane::Position;
+use self::throttle::{Moment, Throttle};
+use crate::attempt::Strain;
 
 /// Looking at a lane costs about as much as claiming a few of its rows, so a turn is never smaller.
 const MIN_TURN: usize = 16;
@@ -34,6 +37,17 @@ pub struct Limits {
     pub bytes: usize,
     /// For a lane whose own cap is not yet known.
     pub slots_per_endpoint: usize,
+}
+
+/// What an endpoint's own options say.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub concurrency: usize,
+    pub interval: Option<Duration>,
+    /// Whether it may claim deliveries ahead of a free slot.
+    pub claims_ahead: bool,
+    /// Its deliveries are being canceled, so there is no receiver to spare.
+    pub is_off: bool,
 }
 
 /// A lane's turn: look at up to `limit` of its deliveries after `after`.
@@ -77,6 +91,11 @@ pub struct Scheduler {
     contended: bool,
     /// Lanes that may have nothing left to do.
     finished: Vec<Uuid>,
+    now: Moment,
+    /// Lanes that are out of line until their throttle lets them go on.
+    resting: BTreeSet<(Moment, Uuid)>,
+    /// The throttles of closed lanes, while they still matter.
+    throttles: FxHashMap<Uuid, Throttle>,
 }
 
 impl Scheduler {
@@ -86,21 +105,45 @@ impl Scheduler {
         self.slots_per_endpoint = limits.slots_per_endpoint;
     }
 
+    /// Sets the clock, and puts the lanes that have rested back in line.
+    pub fn advance(&mut self, now: Moment) {
+        if now.as_secs() / 60 != self.now.as_secs() / 60 {
+            self.throttles.retain(|_, throttle| !throttle.is_spent(now));
+        }
+        self.now = now;
+        while let Some(&(until, endpoint)) = self.resting.first()
+            && until <= now
+        {
+            self.resting.pop_first();
+            if self.lanes.get(&endpoint).is_some_and(|lane| lane.ready) {
+                self.enqueue(endpoint);
+            }
+        }
+    }
+
+    /// How long until a resting lane can go on.
+    pub fn next_wake(&self) -> Duration {
+        self.resting.first().map_or(Duration::MAX, |(until, _)| until.saturating_sub(self.now))
+    }
+
     /// Learns that an endpoint has about `count` due deliveries after `after`.
     pub fn notice(&mut self, endpoint: Uuid, owner: &str, after: Position, count: usize) {
         let lane = self.lanes.entry(endpoint).or_insert_with(|| {
             let owner: Arc<str> = owner.into();
             self.owners.entry(Arc::clone(&owner)).or_default().lanes += 1;
-            Lane::new(owner, self.slots_per_endpoint)
+            Lane::new(owner, self.slots_per_endpoint, self.throttles.remove(&endpoint).unwrap_or_default())
         });
         lane.notice(after, count);
         self.enqueue(endpoint);
     }
 
-    /// Sets a lane's cap, and whether it may claim deliveries ahead of a free slot.
-    pub fn configure(&mut self, endpoint: Uuid, concurrency: usize, claims_ahead: bool) {
+    pub fn configure(&mut self, endpoint: Uuid, terms: Terms) {
         let lane = self.lane(endpoint).0;
-        (lane.concurrency, lane.claims_ahead) = (concurrency, claims_ahead);
+        (lane.concurrency, lane.claims_ahead) = (terms.concurrency, terms.claims_ahead);
+        lane.throttle.interval = terms.interval;
+        if terms.is_off {
+            lane.throttle = Throttle::default();
+        }
     }
 
     /// Gives out turns for about `batch` deliveries. Each offer is closed with [`Self::end_turn`].
@@ -113,6 +156,9 @@ impl Scheduler {
         while left > 0
             && let Some(endpoint) = self.next_lane()
         {
+            if self.rest_if_throttled(endpoint) {
+                continue;
+            }
             let lane = &self.lanes[&endpoint];
             if self.grant_for(endpoint, lane.next_size).is_none() {
                 contended |= lane.slots == 0;
@@ -129,22 +175,36 @@ impl Scheduler {
         offers
     }
 
-    /// Asks to claim the next delivery of a lane whose turn it is.
-    pub fn admit(&mut self, endpoint: Uuid, position: Position, payload_bytes: usize) -> Option<Grant> {
-        let grant = self.grant_for(endpoint, payload_bytes);
+    /// Asks to claim the next delivery of a lane whose turn it is. A canceled one makes no request.
+    pub fn admit(
+        &mut self,
+        endpoint: Uuid,
+        position: Position,
+        payload_bytes: usize,
+        makes_request: bool,
+    ) -> Option<Grant> {
+        let (grant, now) = (self.grant_for(endpoint, payload_bytes), self.now);
         let (lane, owner) = self.lane(endpoint);
-        let Some(grant) = grant else {
+        let Some(grant) = grant.filter(|_| !makes_request || lane.ready_at() <= now) else {
             lane.next_size = payload_bytes;
             return None;
         };
         let slots = usize::from(grant.with_slot);
         lane.admit(position, slots, grant.bytes);
+        if makes_request {
+            lane.throttle.start(now);
+        }
         owner.slots += slots;
         owner.bytes += grant.bytes;
         self.slots.used += slots;
         self.bytes.used += grant.bytes;
         self.claimed += 1;
         Some(grant)
+    }
+
+    /// Goes past a delivery without claiming it.
+    pub fn pass(&mut self, endpoint: Uuid, position: Position) {
+        self.lane(endpoint).0.pass(position);
     }
 
     /// `more` says whether the lane may hold due deliveries beyond those admitted.
@@ -166,9 +226,17 @@ impl Scheduler {
         self.finished.push(endpoint);
     }
 
-    /// Takes note of how long an endpoint kept a slot for one request.
-    pub fn observe(&mut self, endpoint: Uuid, took: Duration) {
-        self.lane(endpoint).0.observe(took);
+    /// Takes note of one request, which kept its slot for `took`. Returns whether it opened the breaker.
+    pub fn observe(&mut self, endpoint: Uuid, took: Duration, strain: Strain) -> bool {
+        let now = self.now;
+        let lane = self.lane(endpoint).0;
+        let was_ready_at = lane.ready_at();
+        lane.observe(took);
+        let opened = lane.throttle.observe(strain, lane.concurrency, now);
+        if lane.ready && lane.ready_at() < was_ready_at {
+            self.enqueue(endpoint);
+        }
+        opened
     }
 
     pub fn release(&mut self, grant: Grant) {
@@ -193,12 +261,13 @@ impl Scheduler {
             if owner.lanes == 0 {
                 self.owners.remove(&name);
             }
-            self.lanes.remove(&endpoint);
+            let kept = self.lanes.remove(&endpoint).filter(|lane| !lane.throttle.is_spent(self.now));
+            self.throttles.extend(kept.map(|lane| (endpoint, lane.throttle)));
             closed(endpoint);
         }
     }
 
-    /// Whether a plan would offer anything.
+    /// Whether a plan would offer anything, or send a lane to rest.
     pub fn can_claim(&self) -> bool {
         let mut ready = self.turns.iter().flat_map(|owner| &self.owners[owner].ready);
         ready.any(|&endpoint| self.grant_for(endpoint, self.lanes[&endpoint].next_size).is_some())
@@ -228,7 +297,7 @@ impl Scheduler {
             return None;
         }
         let with_slot =
-            lane.slots < lane.concurrency && self.slots.allows(1, lane.standing(lane.slots), owner.slots);
+            lane.slots < lane.cap() && self.slots.allows(1, lane.standing(lane.slots), owner.slots);
         let ahead = !self.contended && lane.may_claim_ahead() && self.claimed < self.slots.used + MAX_AHEAD;
         (with_slot || ahead).then_some(Grant { endpoint, with_slot, bytes })
     }
@@ -250,6 +319,14 @@ impl Scheduler {
         Some(endpoint)
     }
 
+    fn rest_if_throttled(&mut self, endpoint: Uuid) -> bool {
+        let until = self.lanes[&endpoint].ready_at();
+        if until > self.now {
+            self.resting.insert((until, endpoint));
+        }
+        until > self.now
+    }
+
     fn enqueue(&mut self, endpoint: Uuid) {
         self.queue_with(endpoint, VecDeque::push_back, VecDeque::push_back);
     }
@@ -264,6 +341,9 @@ impl Scheduler {
         place_lane: fn(&mut VecDeque<Uuid>, Uuid),
         place_owner: fn(&mut VecDeque<Arc<str>>, Arc<str>),
     ) {
+        if self.rest_if_throttled(endpoint) {
+            return;
+        }
         let (lane, owner) = self.lane(endpoint);
         if std::mem::replace(&mut lane.queued, true) {
             return;

@@ -9,6 +9,8 @@ struct Model {
     scheduler: Scheduler,
     backlog: FxHashMap<Uuid, (usize, usize)>,
     in_flight: Vec<Grant>,
+    strain: Strain,
+    interval: Option<Duration>,
 }
 
 fn id(endpoint: usize) -> Uuid {
@@ -19,12 +21,12 @@ impl Model {
     fn new(limits: Limits) -> Self {
         let mut scheduler = Scheduler::default();
         scheduler.set_limits(limits);
-        Self { scheduler, backlog: FxHashMap::default(), in_flight: Vec::new() }
+        Self { scheduler, backlog: FxHashMap::default(), in_flight: Vec::new(), strain: Strain::Coping, interval: None }
     }
 
     fn queue(&mut self, owner: &str, endpoint: usize, count: usize, size: usize) {
         self.backlog.entry(id(endpoint)).or_insert((0, size)).0 += count;
-        self.scheduler.notice(id(endpoint), owner, Position::START, count);
+        self.scheduler.notice(id(endpoint), owner, Position::before(0), count);
     }
 
     fn claim_all(&mut self) {
@@ -33,9 +35,12 @@ impl Model {
                 return;
             }
             for offer in self.scheduler.plan(512) {
+                let concurrency = self.scheduler.slots_per_endpoint;
+                let terms = Terms { concurrency, interval: self.interval, claims_ahead: true, is_off: false };
+                self.scheduler.configure(offer.endpoint, terms);
                 let (left, size) = self.backlog.get_mut(&offer.endpoint).unwrap();
                 let found = offer.limit.min(*left);
-                let admit = |_| self.scheduler.admit(offer.endpoint, Position::START, *size);
+                let admit = |_| self.scheduler.admit(offer.endpoint, Position::START, *size, true);
                 let grants: Vec<_> = (0..found).map_while(admit).collect();
                 *left -= grants.len();
                 self.scheduler.end_turn(offer.endpoint, grants.len() < found || found == offer.limit);
@@ -48,7 +53,7 @@ impl Model {
     fn answer(&mut self, took: Duration, which: impl Fn(Uuid) -> bool) -> usize {
         let answered: Vec<_> = self.in_flight.extract_if(.., |grant| which(grant.endpoint)).collect();
         for &grant in &answered {
-            self.scheduler.observe(grant.endpoint, took);
+            self.scheduler.observe(grant.endpoint, took, self.strain);
             if grant.with_slot {
                 self.scheduler.free_slot(grant.endpoint);
             }
@@ -56,6 +61,17 @@ impl Model {
         }
         self.scheduler.close_idle_lanes(|_| ());
         answered.len()
+    }
+
+    /// Lets time pass, with every request answered at once. Returns how many there were.
+    fn run_for(&mut self, span: Duration) -> usize {
+        let (end, mut answered) = (self.scheduler.now + span, 0);
+        while self.scheduler.now < end {
+            self.claim_all();
+            answered += self.answer(Duration::from_millis(100), |_| true);
+            self.scheduler.advance(self.scheduler.now + Duration::from_millis(1));
+        }
+        answered
     }
 
     fn claimed_for(&self, endpoint: usize) -> usize {
@@ -101,7 +117,7 @@ fn another_owners_slow_endpoint_still_gets_its_cap() {
 
 #[test]
 fn one_quick_answer_does_not_make_a_hanging_endpoint_prompt() {
-    let mut lane = Lane::new("a".into(), 64);
+    let mut lane = Lane::new("a".into(), 64, Throttle::default());
     lane.observe(Duration::from_secs(10));
     lane.observe(Duration::ZERO);
     assert_eq!(lane.standing(1), budget::Standing::Further);
@@ -155,6 +171,44 @@ fn owners_share_scarce_slots_equally_whatever_their_endpoints() {
         model.answer(Duration::from_millis(200), |_| true);
     }
     assert_eq!(served, 20);
+}
+
+#[test]
+fn an_overloaded_endpoint_is_probed_and_then_ramps_up() {
+    let mut model = Model::new(LIMITS);
+    model.queue("a", 1, 100_000, 1000);
+    model.strain = Strain::Overloaded;
+    // One full round, then probes after pauses of 1, 2, 4, 8, 16 and 30 seconds.
+    assert_eq!(model.run_for(Duration::from_secs(90)), 64 + 6);
+
+    model.strain = Strain::Coping;
+    while model.run_for(Duration::from_millis(1)) == 0 {}
+    let rounds: Vec<_> = (0..7).map(|_| model.run_for(Duration::from_millis(1))).collect();
+    assert_eq!(rounds, [2, 4, 8, 16, 32, 64, 64]);
+}
+
+#[test]
+fn a_breaker_and_a_rate_limit_outlast_their_lane() {
+    for (strain, interval) in [(Strain::Overloaded, None), (Strain::Coping, Some(Duration::from_secs(1)))] {
+        let mut model = Model { strain, interval, ..Model::new(LIMITS) };
+        let mut trickle = |_| {
+            model.queue("a", 1, 1, 0);
+            model.run_for(Duration::from_millis(10))
+        };
+        assert!((0..90).map(&mut trickle).sum::<usize>() <= 5);
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded::config())]
+
+    #[test]
+    fn a_rate_limit_is_reached_and_not_passed(rate in 1..500u32) {
+        let mut model = Model { interval: Some(Duration::from_secs(1) / rate), ..Model::new(LIMITS) };
+        model.queue("a", 1, 100_000, 0);
+        let (sent, rate) = (model.run_for(Duration::from_secs(2)) as f64, f64::from(rate));
+        prop_assert!((1.9 * rate..=2.04 * rate + 1.0).contains(&sent), "{sent}");
+    }
 }
 
 proptest! {

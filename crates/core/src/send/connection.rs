@@ -1,4 +1,4 @@
-//! One HTTP/1.1 connection to an address that was already checked.
+//! One connection to an address that was already checked.
 
 use std::future::poll_fn;
 use std::io;
@@ -8,9 +8,9 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::Request;
 use hyper::client::conn::http1;
-use hyper::header::RETRY_AFTER;
+use hyper::header::{HOST, RETRY_AFTER};
+use hyper::{HeaderMap, Method, Request};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -19,8 +19,9 @@ use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
 use super::Allowance;
+use super::http2::Share;
 use crate::attempt::Response;
-use crate::destination::Origin;
+use crate::destination::Destination;
 use crate::text;
 
 /// Bounds what a receiver can make a connection hold, and so the size of a response's head.
@@ -51,8 +52,14 @@ impl Driver {
 
 pub struct Connection {
     pub peer: IpAddr,
-    requests: http1::SendRequest<Full<Bytes>>,
+    protocol: Protocol,
+    /// Holds nothing for HTTP/2, which runs in a task of its own.
     driver: Driver,
+}
+
+enum Protocol {
+    Http1(http1::SendRequest<Full<Bytes>>),
+    Http2(Share),
 }
 
 pub enum ExchangeError {
@@ -62,19 +69,25 @@ pub enum ExchangeError {
 
 impl Connection {
     pub async fn open(
-        origin: &Origin,
-        addresses: &[IpAddr],
-        tls: Option<&TlsConnector>,
-        deadline: Instant,
+        peer: IpAddr,
+        socket: TcpStream,
+        host: &str,
+        tls: Option<TlsConnector>,
     ) -> io::Result<Self> {
-        let (peer, socket) = connect_any(addresses, origin.port, deadline).await?;
-        socket.set_nodelay(true)?;
-        let Some(tls) = tls else { return Self::over(peer, socket).await };
-        let name = ServerName::try_from(origin.host.clone()).map_err(io::Error::other)?;
-        Self::over(peer, tls.connect(name, socket).await?).await
+        let Some(tls) = tls else { return Self::http1(peer, socket).await };
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        let stream = tls.connect(name, socket).await?;
+        match stream.get_ref().1.alpn_protocol() {
+            Some(b"h2") => Ok(Self::http2(peer, Share::open(stream).await.map_err(io::Error::other)?)),
+            _ => Self::http1(peer, stream).await,
+        }
     }
 
-    async fn over(
+    pub fn http2(peer: IpAddr, share: Share) -> Self {
+        Self { peer, protocol: Protocol::Http2(share), driver: Driver(None) }
+    }
+
+    async fn http1(
         peer: IpAddr,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<Self> {
@@ -88,11 +101,35 @@ impl Connection {
             .handshake(TokioIo::new(stream))
             .await
             .map_err(io::Error::other)?;
-        Ok(Self { peer, requests, driver: Driver(Some(Box::pin(driver))) })
+        Ok(Self { peer, protocol: Protocol::Http1(requests), driver: Driver(Some(Box::pin(driver))) })
     }
 
     pub fn is_reusable(&self) -> bool {
-        self.driver.0.is_some() && self.requests.is_ready()
+        match &self.protocol {
+            Protocol::Http1(requests) => self.driver.0.is_some() && requests.is_ready(),
+            Protocol::Http2(share) => share.is_open(),
+        }
+    }
+
+    /// Some, if other requests can use the connection at the same time.
+    pub fn share(&self) -> Option<&Share> {
+        let Protocol::Http2(share) = &self.protocol else { return None };
+        Some(share)
+    }
+
+    pub fn request(&self, to: &Destination, mut headers: HeaderMap, body: Bytes) -> Request<Full<Bytes>> {
+        let mut request = Request::new(Full::new(body));
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = match self.protocol {
+            Protocol::Http1(_) => to.path_and_query.clone(),
+            // The host travels in the URI, and some servers refuse it twice.
+            Protocol::Http2(_) => {
+                headers.remove(HOST);
+                to.url.parse().expect("a stored URL is a valid URI")
+            }
+        };
+        *request.headers_mut() = headers;
+        request
     }
 
     /// Once the status has arrived there is a response, however the body ends.
@@ -105,7 +142,11 @@ impl Connection {
     ) -> Result<Response, ExchangeError> {
         let (mut head, mut body, mut complete) = (None, Vec::new(), false);
         let talk = async {
-            let (parts, mut incoming) = self.requests.send_request(request).await?.into_parts();
+            let response = match &mut self.protocol {
+                Protocol::Http1(requests) => requests.send_request(request).await,
+                Protocol::Http2(share) => share.requests.send_request(request).await,
+            };
+            let (parts, mut incoming) = response?.into_parts();
             head = Some(parts);
             while let Some(frame) = incoming.frame().await {
                 let data = frame?.into_data().unwrap_or_default();
@@ -126,6 +167,10 @@ impl Connection {
         } else {
             self.driver.0 = None;
         }
+        if head.is_none() {
+            // The fault may be the connection's, and no other request should find that out.
+            self.share().inspect(|share| share.retire());
+        }
         match (head, ended) {
             (Some(head), _) => Ok(Response {
                 status: head.status.as_u16(),
@@ -140,17 +185,21 @@ impl Connection {
 }
 
 /// Tries the addresses in turn. Each gets half the time that is left, and the last gets all of it.
-async fn connect_any(addresses: &[IpAddr], port: u16, deadline: Instant) -> io::Result<(IpAddr, TcpStream)> {
+pub async fn connect_any<F: Future<Output = io::Result<TcpStream>>>(
+    addresses: &[IpAddr],
+    deadline: Instant,
+    connect: impl Fn(IpAddr) -> F,
+) -> io::Result<(IpAddr, TcpStream)> {
     let (&last, others) = addresses.split_last().ok_or(io::ErrorKind::AddrNotAvailable)?;
     let mut first_error = None;
     for &address in others {
         let patience = deadline.saturating_duration_since(Instant::now()) / 2;
-        match tokio::time::timeout(patience, TcpStream::connect((address, port))).await {
+        match tokio::time::timeout(patience, connect(address)).await {
             Ok(Ok(socket)) => return Ok((address, socket)),
             Ok(Err(error)) => first_error.get_or_insert(error),
             Err(elapsed) => first_error.get_or_insert(elapsed.into()),
         };
     }
-    let socket = TcpStream::connect((last, port)).await;
+    let socket = connect(last).await;
     Ok((last, socket.map_err(|error| first_error.unwrap_or(error))?))
 }

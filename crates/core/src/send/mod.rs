@@ -6,9 +6,12 @@
 mod allowance;
 mod client;
 mod connection;
+mod http2;
 mod pool;
+mod proxy;
 mod resolver;
 mod tls;
+mod tokens;
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -30,14 +33,18 @@ use self::client::Client;
 pub use self::client::ClientOptions;
 pub use self::pool::DESCRIPTORS_PER_REQUEST;
 use self::pool::Pool;
+pub use self::proxy::Proxy;
 pub use self::resolver::{Nameservers, look_up_blocking};
-pub use self::tls::read_ca_file;
+pub use self::tls::{Identity, read_ca_file};
 use crate::attempt::{Attempt, Failure};
 use crate::request::{Target, Webhook};
 
 /// Runners started between two looks at the sockets. Answers are read before more connections
 /// are opened, so a fast receiver is served over few of them.
 const STARTS_PER_TURN: usize = 32;
+
+/// Timers fire this late, which must not lower a rate of thousands a second.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 /// A webhook to send. The ticket is the caller's, and comes back with the result.
 pub struct Job<T> {
@@ -50,11 +57,13 @@ pub struct Job<T> {
 pub struct Outbox<T> {
     endpoint: Uuid,
     jobs: Mutex<VecDeque<Job<T>>>,
+    /// Under a rate limit, when the last request began. Runners line up here.
+    last_start: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl<T> Outbox<T> {
     pub fn new(endpoint: Uuid) -> Arc<Self> {
-        Arc::new(Self { endpoint, jobs: Mutex::default() })
+        Arc::new(Self { endpoint, jobs: Mutex::default(), last_start: None.into() })
     }
 
     pub fn push(&self, job: Job<T>) {
@@ -67,6 +76,17 @@ impl<T> Outbox<T> {
 
     fn pop(&self) -> Option<Job<T>> {
         self.jobs.lock().pop_front()
+    }
+
+    /// The scheduler spaces claims, but a slow commit would let them leave in a bunch.
+    async fn keep_distance(&self, interval: Duration) {
+        let mut last_start = self.last_start.lock().await;
+        let now = Instant::now();
+        let next = last_start.map_or(now, |last| last + interval);
+        if next > now {
+            tokio::time::sleep_until(next.into()).await;
+        }
+        *last_start = Some(next.max(Instant::now() - TIMER_SLACK));
     }
 
     /// Takes back every job, if the one that has waited longest meets `condition`.
@@ -192,6 +212,9 @@ async fn run<T>(outbox: Arc<Outbox<T>>, client: Arc<Client>, shared: Arc<Shared<
     while let Some(Job { ticket, target, webhook }) = outbox.pop() {
         if last.is_some() {
             shared.report(last.take());
+        }
+        if let Some(interval) = target.interval {
+            Box::pin(outbox.keep_distance(interval)).await;
         }
         let started = Instant::now();
         // A panic in a library costs this one attempt, not the runner's slot or the thread.

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::connection::Connection;
-use crate::destination::Origin;
+use crate::request::PoolKey;
 
 /// A request holds one socket, or two while it asks for A and AAAA records.
 pub const DESCRIPTORS_PER_REQUEST: usize = 2;
@@ -42,7 +42,7 @@ struct Idle {
 
 #[derive(Default)]
 struct Host {
-    /// Oldest first.
+    /// Oldest first. An HTTP/2 connection stays here while it is in use.
     idle: Mutex<VecDeque<Idle>>,
     /// Requests take their turn here, so that only the first of them watches for changes.
     line: tokio::sync::Mutex<()>,
@@ -54,7 +54,7 @@ struct Host {
 #[derive(Default)]
 pub struct Pool {
     descriptors: usize,
-    hosts: Mutex<HashMap<Origin, Arc<Host>>>,
+    hosts: Mutex<HashMap<PoolKey, Arc<Host>>>,
     idle: AtomicUsize,
     busy: AtomicUsize,
     waiting: AtomicUsize,
@@ -103,10 +103,10 @@ impl Pool {
         request
     }
 
-    pub fn to(&self, origin: &Origin, generation: usize) -> HostPool<'_> {
+    pub fn to(&self, key: &PoolKey, generation: usize) -> HostPool<'_> {
         let mut hosts = self.hosts.lock();
-        let known = hosts.get(origin).cloned();
-        let host = known.unwrap_or_else(|| Arc::clone(hosts.entry(origin.clone()).or_default()));
+        let known = hosts.get(key).cloned();
+        let host = known.unwrap_or_else(|| Arc::clone(hosts.entry(key.clone()).or_default()));
         HostPool { pool: self, host, generation }
     }
 
@@ -124,7 +124,7 @@ impl Pool {
     pub async fn close_idle_connections(self: Arc<Self>) {
         loop {
             tokio::time::sleep(MAX_IDLE / 3).await;
-            self.retain(|idle| idle.since.elapsed() < MAX_IDLE);
+            self.retain(|idle| idle.since.elapsed() < MAX_IDLE && idle.connection.is_reusable());
         }
     }
 
@@ -170,31 +170,51 @@ impl HostPool<'_> {
     /// The most recently used, so that connections which are not needed grow old and are closed.
     fn take_idle(&self, addresses: &[IpAddr]) -> Option<Connection> {
         let mut idle = self.host.idle.lock();
-        let index = idle.iter().rposition(|idle| addresses.contains(&idle.connection.peer))?;
+        let fits = |Idle { connection, .. }: &Idle| {
+            addresses.contains(&connection.peer)
+                && connection.share().is_none_or(|share| share.is_open() && share.has_room())
+        };
+        let index = idle.iter().rposition(fits)?;
+        let Idle { connection, since } = &mut idle[index];
+        if let Some(share) = connection.share() {
+            *since = Instant::now();
+            return Some(Connection::http2(connection.peer, share.clone()));
+        }
         self.pool.idle.fetch_sub(1, Ordering::Relaxed);
         idle.remove(index).map(|idle| idle.connection)
     }
 
-    pub async fn dial<T>(&self, open: impl Future<Output = T>) -> T {
+    pub async fn dial<E>(&self, open: impl Future<Output = Result<Connection, E>>) -> Result<Connection, E> {
         let dialling = Counted::new(&self.host.dials);
         let opened = open.await;
         drop(dialling);
+        if let Ok(connection) = &opened
+            && let Some(share) = connection.share()
+        {
+            self.keep(Connection::http2(connection.peer, share.clone()));
+        }
         self.host.changed.notify_one();
         opened
     }
 
     /// Takes a connection back after an exchange that began at `began`.
     pub fn put(&self, connection: Connection, began: Instant) {
-        let is_kept =
-            self.generation == self.pool.generation.load(Ordering::Relaxed) && connection.is_reusable();
-        let now = Instant::now();
-        if is_kept {
-            self.host.idle.lock().push_back(Idle { connection, since: now });
-            self.pool.idle.fetch_add(1, Ordering::Relaxed);
+        if connection.is_reusable() {
+            let now = Instant::now();
             if now - began < QUICK {
                 *self.host.last_quick_answer.lock() = Some(now);
             }
+            if connection.share().is_none() {
+                self.keep(connection);
+            }
         }
         self.host.changed.notify_one();
+    }
+
+    fn keep(&self, connection: Connection) {
+        if self.generation == self.pool.generation.load(Ordering::Relaxed) {
+            self.host.idle.lock().push_back(Idle { connection, since: Instant::now() });
+            self.pool.idle.fetch_add(1, Ordering::Relaxed);
+        }
     }
 }

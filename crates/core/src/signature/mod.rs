@@ -22,6 +22,8 @@ const WEBHOOK_SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature
 pub enum Scheme {
     #[default]
     Standard,
+    /// Standard Webhooks, with a key that has to be an ed25519 one.
+    Ed25519,
     Hmac(Box<hmac::Scheme>),
 }
 
@@ -44,11 +46,14 @@ impl FromStr for Scheme {
             options.remove("scheme").map(|name| name.as_str().unwrap_or_default().trim().to_lowercase());
         match named.as_deref() {
             None | Some("standard_webhooks") if options.is_empty() => Ok(Self::Standard),
-            Some("standard_webhooks") => Err(bad_signing("standard_webhooks takes no options")),
+            Some("ed25519") if options.is_empty() => Ok(Self::Ed25519),
+            Some(name @ ("standard_webhooks" | "ed25519")) => {
+                Err(bad_signing(format_args!("{name} takes no options")))
+            }
             None | Some("hmac") => {
                 hmac::Scheme::parse(options, Source::User).map(|scheme| Self::Hmac(scheme.into()))
             }
-            Some(_) => Err(bad_signing("scheme is neither standard_webhooks nor hmac")),
+            Some(_) => Err(bad_signing("scheme is none of standard_webhooks, ed25519 and hmac")),
         }
     }
 }
@@ -57,14 +62,20 @@ impl Scheme {
     /// The headers that the user chose for this scheme.
     pub fn own_headers(&self) -> Vec<&HeaderName> {
         match self {
-            Self::Standard => Vec::new(),
+            Self::Standard | Self::Ed25519 => Vec::new(),
             Self::Hmac(scheme) => [&scheme.header].into_iter().chain(&scheme.timestamp_header).collect(),
         }
     }
 
     pub fn signer(self, secret: &str) -> Result<Signer, Refusal> {
         Ok(match self {
-            Self::Standard => Signer::Standard(vec![(standard::Secret::parse(secret)?, Timestamp::MAX)]),
+            Self::Ed25519 if standard::public_key(secret).is_none() => {
+                let hint = "Give a 'whsk_' key, or leave secret out to have one made.";
+                return Err(Refusal::invalid("signing secret is not an ed25519 private key", hint));
+            }
+            Self::Standard | Self::Ed25519 => {
+                Signer::Standard(vec![(standard::Secret::parse(secret)?, Timestamp::MAX)])
+            }
             Self::Hmac(scheme) => Signer::Hmac(scheme, vec![(hmac::Key::parse(secret)?, Timestamp::MAX)]),
         })
     }

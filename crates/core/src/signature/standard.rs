@@ -12,8 +12,6 @@ use super::window::{Rejection, Unit, Window};
 use crate::refusal::Refusal;
 use crate::text;
 
-const SECRET_PREFIX: &str = "whsec_";
-
 /// Each one costs a pass over the body, and anyone can send them.
 const MAX_ED25519_SIGNATURES: usize = 8;
 
@@ -49,8 +47,15 @@ impl<'a> Claim<'a> {
 }
 
 /// Makes a secret from 32 random bytes.
-pub fn generate_secret() -> Result<String, Refusal> {
-    Ok(format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(crate::keyring::random::<32>()?)))
+pub fn generate_secret(ed25519: bool) -> Result<String, Refusal> {
+    let kind = if ed25519 { "whsk" } else { "whsec" };
+    Ok(format!("{kind}_{}", BASE64_STANDARD.encode(crate::keyring::random::<32>()?)))
+}
+
+/// The `whpk_` key that verifies what a `whsk_` key signs.
+pub fn public_key(secret: &str) -> Option<String> {
+    let Secret(Key::Private(key)) = Secret::parse(secret).ok()? else { return None };
+    Some(format!("whpk_{}", BASE64_STANDARD.encode(key.verifying_key())))
 }
 
 impl Secret {

@@ -1,0 +1,155 @@
+//! An endpoint's OAuth2 client credentials (RFC 6749, section 4.4): asking for a token, and reading the answer.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::header::HeaderValue;
+use serde_json::{Map, Value};
+use url::form_urlencoded;
+
+use crate::attempt::Response;
+use crate::destination::Destination;
+use crate::refusal::Refusal;
+use crate::text;
+
+/// For a token that comes without `expires_in`. A 401 ends it sooner.
+const USUAL_LIFETIME: Duration = Duration::from_secs(300);
+const LONGEST_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+/// The only words of a refusal that are logged: any others might quote the secret.
+const ERROR_CODES: [&str; 7] = [
+    "invalid_request",
+    "invalid_client",
+    "invalid_grant",
+    "invalid_scope",
+    "unauthorized_client",
+    "unsupported_grant_type",
+    "access_denied",
+];
+
+pub struct Credentials {
+    pub token_url: Destination,
+    /// The Authorization header of the token request, unless the form carries the secret.
+    pub basic_auth: Option<String>,
+    pub form: String,
+}
+
+fn bad_oauth(flaw: impl std::fmt::Display) -> Refusal {
+    Refusal::invalid(
+        format!("invalid oauth option: {flaw}"),
+        "Give a JSON object with token_url, client_id and client_secret, and any of scope, audience, \
+         resource and auth_method.",
+    )
+}
+
+impl FromStr for Credentials {
+    type Err = Refusal;
+
+    fn from_str(json: &str) -> Result<Self, Refusal> {
+        text::check_length("oauth option", json, 16_384)?;
+        let mut options: Map<String, Value> =
+            serde_json::from_str(json).map_err(|_| bad_oauth("it is not a JSON object"))?;
+        let mut take = |name: &str| match options.remove(name) {
+            None | Some(Value::Null) => Ok(None),
+            Some(Value::String(given)) => Ok(Some(text::trim(&given).to_owned()).filter(|v| !v.is_empty())),
+            Some(_) => Err(bad_oauth(format_args!("{name} is not a string"))),
+        };
+        let [url, id, secret] = ["token_url", "client_id", "client_secret"]
+            .map(|name| take(name)?.ok_or_else(|| bad_oauth(format_args!("{name} is missing"))));
+        let (url, id, secret) = (url?, id?, secret?);
+        let token_url = Destination::parse(&url)
+            .map_err(|why| bad_oauth(why.message.replacen("endpoint URL", "token_url", 1)))?;
+        if token_url.basic_auth.is_some() {
+            return Err(bad_oauth("token_url has a user or a password"));
+        }
+
+        let mut form = form_urlencoded::Serializer::new(String::new());
+        form.append_pair("grant_type", "client_credentials");
+        for name in ["scope", "audience", "resource"] {
+            form.extend_pairs(take(name)?.map(|value| (name, value)));
+        }
+        let basic_auth = match take("auth_method")?.map(|method| method.to_lowercase()).as_deref() {
+            None | Some("client_secret_basic") => {
+                let encode =
+                    |part: &str| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>();
+                Some(format!("Basic {}", BASE64_STANDARD.encode([encode(&id), encode(&secret)].join(":"))))
+            }
+            Some("client_secret_post") => {
+                form.append_pair("client_id", &id).append_pair("client_secret", &secret);
+                None
+            }
+            Some(_) => {
+                return Err(bad_oauth("auth_method is neither client_secret_basic nor client_secret_post"));
+            }
+        };
+        match options.keys().next() {
+            Some(name) => {
+                Err(bad_oauth(format_args!("{:?} is not known", text::storable(name.as_bytes(), 32))))
+            }
+            None => Ok(Self { token_url, basic_auth, form: form.finish() }),
+        }
+    }
+}
+
+/// The Authorization header that a token server's response grants, and how long to use it.
+pub fn read_token(response: &Response) -> Result<(HeaderValue, Duration), String> {
+    let answer: Value = serde_json::from_str(text::trim(&response.body)).unwrap_or_default();
+    if !(200..300).contains(&response.status) {
+        let code = ERROR_CODES.iter().find(|&&code| answer["error"] == code);
+        let code = code.map(|code| format!(" ({code})")).unwrap_or_default();
+        return Err(format!("the token URL answered {}{code}", response.status));
+    }
+    let header = answer["access_token"]
+        .as_str()
+        .filter(|token| !token.is_empty())
+        .and_then(|token| HeaderValue::from_str(&format!("Bearer {token}")).ok())
+        .ok_or("the token URL's answer has no usable access_token")?;
+    // Some servers send the number as a string.
+    let seconds =
+        answer["expires_in"].as_f64().or_else(|| answer["expires_in"].as_str()?.trim().parse().ok());
+    let lifetime = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    // Given up early, so that none expires on its way to the receiver.
+    Ok((header, lifetime.unwrap_or(USUAL_LIFETIME).min(LONGEST_LIFETIME).mul_f64(0.9)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn answer(status: u16, body: &str) -> Result<(HeaderValue, Duration), String> {
+        read_token(&Response { status, body: body.into(), ..Response::default() })
+    }
+
+    #[test]
+    fn a_lifetime_may_be_a_number_a_string_or_absent() {
+        let lifetime =
+            |field| answer(200, &format!(r#"{{"access_token": "t"{field}}}"#)).unwrap().1.as_secs();
+        let fields = [r#", "expires_in": 100"#, r#", "expires_in": "100""#, "", r#", "expires_in": -1"#];
+        assert_eq!(fields.map(lifetime), [90, 90, 270, 270]);
+    }
+
+    #[test]
+    fn a_refusal_gives_only_its_standard_code() {
+        let refusal = |body| answer(401, body).unwrap_err();
+        assert_eq!(refusal(r#"{"error": "invalid_client"}"#), "the token URL answered 401 (invalid_client)");
+        assert_eq!(refusal(r#"{"error": "hunter2 is wrong"}"#), "the token URL answered 401");
+        assert!(answer(200, r#"{"access_token": "a\r\nb: c"}"#).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn any_secret_reaches_the_form_whole(secret in "[!-~]\\PC{0,40}[!-~]") {
+            let options = json!({"token_url": "https://a.test/", "client_id": "id", "client_secret": secret,
+                                 "auth_method": "client_secret_post"});
+            let form = options.to_string().parse::<Credentials>().unwrap().form;
+            let (name, sent) = form_urlencoded::parse(form.as_bytes()).last().unwrap();
+            prop_assert_eq!((&*name, &*sent), ("client_secret", &*secret));
+        }
+    }
+}

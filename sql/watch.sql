@@ -1,0 +1,120 @@
+-- A watch is two triggers on the user's table, so it is dumped, restored and dropped with it.
+-- The second never fires: Postgres keeps its column list right through renames and in partitions.
+
+CREATE FUNCTION angarium_internal.on_watched_write() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'on_watched_write_wrapper';
+
+CREATE FUNCTION angarium_internal.watchable(relation regclass) RETURNS pg_class
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    known pg_class;
+BEGIN
+    SELECT * INTO known FROM pg_class WHERE oid = relation;
+    IF NOT FOUND OR known.relkind NOT IN ('r', 'p') OR known.relnamespace = 'angarium_internal'::regnamespace THEN
+        RAISE EXCEPTION '% is not one of your tables', coalesce(relation::text, 'NULL')
+            USING ERRCODE = 'wrong_object_type', HINT = 'For a view, watch the tables under it.';
+    END IF;
+    IF NOT pg_has_role(angarium_internal.caller(), known.relowner, 'USAGE') THEN
+        RAISE EXCEPTION 'must be owner of table %', relation
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Call this as the table''s owner.';
+    END IF;
+    IF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'angarium_watch' AND tgparentid <> 0) THEN
+        RAISE EXCEPTION '% is watched as a partition', relation
+            USING ERRCODE = 'wrong_object_type', HINT = 'Give the partitioned table.';
+    END IF;
+    RETURN known;
+END
+$$;
+
+-- The name as it is stored, or else as it would be written in a query.
+CREATE FUNCTION angarium_internal.find_column(relation regclass, given text) RETURNS pg_attribute
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    known pg_attribute;
+BEGIN
+    SELECT * INTO known FROM pg_attribute
+    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
+      AND (attname::text IN (given, lower(btrim(given))) OR quote_ident(attname) = btrim(given))
+    ORDER BY attname::text = given DESC LIMIT 1;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'column % of % does not exist', quote_nullable(left(given, 64)), relation
+            USING ERRCODE = 'undefined_column', HINT = 'Give each name as its own array element, in its letter case.';
+    ELSIF known.attgenerated = 'v' THEN
+        RAISE EXCEPTION 'column % is virtual, so a trigger cannot read it', quote_ident(known.attname)
+            USING ERRCODE = 'feature_not_supported', HINT = 'List the columns that it is made from.';
+    END IF;
+    RETURN known;
+END
+$$;
+
+CREATE FUNCTION angarium.unwatch(relation regclass) RETURNS boolean
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    own name;
+BEGIN
+    PERFORM angarium_internal.watchable(relation);
+    FOR own IN
+        SELECT tgname FROM pg_trigger WHERE tgrelid = relation AND tgfoid = 'angarium_internal.on_watched_write'::regproc
+    LOOP
+        EXECUTE format('DROP TRIGGER %I ON %s', own, relation);
+    END LOOP;
+    RETURN FOUND;
+END
+$$;
+SELECT angarium_internal.describe('unwatch', 'Stops a table''s events. Returns whether it was watched.');
+
+CREATE FUNCTION angarium.watch(
+    relation regclass, events text, columns text[], owner_column text DEFAULT NULL, ordering_column text DEFAULT NULL
+) RETURNS void
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    known pg_class := angarium_internal.watchable(relation);
+    owner pg_attribute;
+    ordering pg_attribute;
+    sent name[];
+    tracked name[];
+BEGIN
+    events := angarium_internal.parse_event_name(events);
+    PERFORM angarium_internal.parse_event_name(events || '.created');
+    IF coalesce(cardinality(columns), 0) = 0 THEN
+        RAISE EXCEPTION 'columns must name at least one column'
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'List what receivers may see, such as ''{id, total}''.';
+    ELSIF known.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = relation) THEN
+        RAISE EXCEPTION '% has child tables, whose writes would be missed', relation
+            USING ERRCODE = 'feature_not_supported', HINT = 'Use declarative partitioning, or watch each child.';
+    END IF;
+    IF owner_column IS NOT NULL THEN
+        owner := angarium_internal.find_column(relation, owner_column);
+        IF (SELECT typcategory NOT IN ('S', 'N', 'U', 'E') FROM pg_type WHERE oid = owner.atttypid) THEN
+            RAISE EXCEPTION 'owner column % has type %', quote_ident(owner.attname), owner.atttypid::regtype
+                USING ERRCODE = 'datatype_mismatch', HINT = 'Give a column of text, integers or uuids.';
+        END IF;
+    END IF;
+    IF ordering_column IS NOT NULL THEN
+        ordering := angarium_internal.find_column(relation, ordering_column);
+    END IF;
+    sent := ARRAY(
+        SELECT c.attname FROM unnest(columns) WITH ORDINALITY AS given (name, place),
+            angarium_internal.find_column(relation, given.name) c
+        GROUP BY 1 ORDER BY min(given.place));
+    tracked := sent || ARRAY(SELECT DISTINCT n FROM unnest(ARRAY[owner.attname, ordering.attname]) n WHERE n <> ALL (sent));
+
+    PERFORM angarium.unwatch(relation);
+    EXECUTE format(
+        'CREATE TRIGGER angarium_watch AFTER INSERT OR UPDATE OR DELETE ON %1$s
+         FOR EACH ROW EXECUTE FUNCTION angarium_internal.on_watched_write(%2$L, %3$s, %4$s, %5$s);
+         CREATE TRIGGER angarium_watch_columns AFTER UPDATE OF %6$s ON %1$s
+         FOR EACH ROW WHEN (false) EXECUTE FUNCTION angarium_internal.on_watched_write();
+         ALTER TABLE %1$s ENABLE ALWAYS TRIGGER angarium_watch',
+        relation, events,
+        coalesce(array_position(tracked, owner.attname), 0), coalesce(array_position(tracked, ordering.attname), 0),
+        (SELECT string_agg(quote_literal(n), ', ') FROM unnest(sent) n),
+        (SELECT string_agg(quote_ident(n), ', ') FROM unnest(tracked) n));
+    -- A new partition gets copies of the triggers, in the name of whoever makes it.
+    IF known.relkind = 'p' THEN
+        EXECUTE format('GRANT EXECUTE ON FUNCTION angarium_internal.on_watched_write TO %s', known.relowner::regrole);
+    END IF;
+END
+$$;
+SELECT angarium_internal.describe('watch',
+    'Dispatches <events>.created, .updated and .deleted, with the listed columns, for each write to a table.');

@@ -1,1 +1,0 @@
-SELECT CASE WHEN schema IS NOT NULL THEN revision END FROM angarium_internal.event_types WHERE name = $1

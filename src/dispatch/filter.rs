@@ -1,0 +1,53 @@
+//! Endpoints' jsonpath filters. One that cannot be asked lets the event through: a receiver can
+//! drop what it did not want, but cannot miss what it never got.
+
+use std::cell::OnceCell;
+use std::time::Duration;
+
+use angarium_core::filter::{self, Reading};
+use nix::time::ClockId;
+use pgrx::prelude::*;
+use uuid::Uuid;
+
+use super::payload::Payload;
+use crate::pg::error::OrRaise;
+use crate::pg::jsonpath::{Jsonb, Path};
+use crate::pg::{memory, transaction};
+
+/// For all of one event's filters. It is CPU time, so that a busy server gives the same answers.
+const BUDGET: Duration = Duration::from_millis(250);
+
+/// The filters of one event.
+pub struct Filters<'e, 'a> {
+    payload: &'e Payload<'a>,
+    document: OnceCell<Option<Jsonb>>,
+    deadline: Option<Duration>,
+}
+
+fn cpu_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
+}
+
+impl<'e, 'a> Filters<'e, 'a> {
+    pub fn new(payload: &'e Payload<'a>) -> Self {
+        Self { payload, document: OnceCell::new(), deadline: None }
+    }
+
+    pub fn let_through(&mut self, endpoint: Uuid, filter: &Path<'_>, selects: bool) -> bool {
+        let Some(document) = *self.document.get_or_init(|| self.payload.jsonb()) else { return true };
+        let now = cpu_time();
+        let passes = || document.first(filter).is_some_and(|item| selects || !item.is_false_or_null());
+        let answer = (now < *self.deadline.get_or_insert(now + BUDGET))
+            .then(|| transaction::attempt(|| memory::briefly(passes)));
+        answer.flatten().unwrap_or_else(|| {
+            debug1!("angarium skipped the filter of endpoint {endpoint}");
+            true
+        })
+    }
+}
+
+/// Raises for a filter that could be slow. Returns whether it selects items.
+#[pg_extern(sql = false)]
+fn check_filter(printed: &str) -> bool {
+    filter::check(printed).or_raise() == Reading::Selects
+}

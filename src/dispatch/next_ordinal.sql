@@ -1,0 +1,1 @@
+SELECT nextval('angarium_internal.ordinals')

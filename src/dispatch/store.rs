@@ -1,0 +1,78 @@
+//! The rows that an event leaves.
+
+use uuid::Uuid;
+
+use super::Event;
+use super::recipients::Recipients;
+use crate::metrics;
+use crate::pg::datum::{Time, TransactionId};
+use crate::pg::spi::{self, statement};
+use crate::pg::table::{self, field};
+use crate::workers::{self, Duty};
+
+statement!(CLAIM_KEY = "claim_key.sql");
+statement!(FIND_KEY = "find_key.sql");
+statement!(NEXT_ORDINAL = "next_ordinal.sql");
+
+/// The event that has an idempotency key. If none has, `candidate` takes it.
+pub fn first_with_key(owner: &str, key: &str, candidate: Option<Uuid>) -> Option<Uuid> {
+    spi::connect_as_superuser(|spi| {
+        let find = || spi.run(&FIND_KEY, &[spi.arg(owner), spi.arg(key)]).next();
+        let Some(candidate) = candidate else { return find().map(|mut row| row.get()) };
+        let claim = || spi.run(&CLAIM_KEY, &[spi.arg(owner), spi.arg(key), spi.arg(candidate)]).next();
+        // The first event can be pruned between the two statements.
+        std::iter::repeat_with(|| claim().or_else(find)).flatten().next().map(|mut row| row.get())
+    })
+}
+
+/// Returns the deliveries' ids.
+pub fn store(event: &Event<'_>, id: Uuid, recipients: &Recipients, force: bool) -> Vec<Uuid> {
+    let (payload, now) = (event.payload.json(), Time::now());
+    let next_ordinal = |_| spi::connect_as_superuser(|spi| spi.run(&NEXT_ORDINAL, &[]).one().get::<i64>());
+    let shared = [
+        field(c"owner", event.owner),
+        field(c"created_at", now),
+        field(c"payload_bytes", payload.0.len() as i32),
+        field(c"ordering_key", event.ordering_key),
+        field(c"ordinal", event.ordering_key.map(next_ordinal)),
+    ];
+    let row = [
+        field(c"id", id),
+        field(c"name", event.name),
+        field(c"wire_type", event.wire_type()),
+        field(c"delivery_count", recipients.enabled.len() as i32),
+        field(c"idempotency_key", event.idempotency_key),
+        field(c"deliver_at", event.deliver_at),
+        field(c"payload", payload),
+    ];
+    table::insert(c"events", &shared, [row]);
+
+    if !recipients.off.is_empty() {
+        let rows = recipients.off.iter().map(|endpoint| [field(c"endpoint_id", endpoint)]);
+        table::insert(c"missed", &[field(c"event_id", id), field(c"owner", event.owner)], rows);
+    }
+    let deliveries: Vec<_> = recipients.enabled.iter().map(|_| Uuid::now_v7()).collect();
+    if !deliveries.is_empty() {
+        let later = event.deliver_at.filter(|&at| at > now);
+        let mut common = Vec::from(shared);
+        common.extend([
+            field(c"event_id", id),
+            field(c"event", event.name),
+            field(c"due_at", if force { Time::EARLIEST } else { later.unwrap_or(now) }),
+            field(c"scheduled", later.is_some()),
+            field(c"forced", force),
+            field(c"queued_by", TransactionId::current()),
+            field(c"updated_at", now),
+            field(c"attempt_count", 0),
+            field(c"canceled", false),
+            field(c"restart", false),
+        ]);
+        let rows = deliveries.iter().zip(&recipients.enabled);
+        table::insert(c"queue", &common, rows.map(|(id, to)| [field(c"id", id), field(c"endpoint_id", to)]));
+        workers::wake_at_commit(Duty::Deliver);
+    }
+    let metrics = metrics::current();
+    metrics.events.add(1);
+    metrics.queued.add(deliveries.len() as u64);
+    deliveries
+}

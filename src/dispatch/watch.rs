@@ -1,0 +1,86 @@
+//! The row trigger that `watch` puts on a table.
+
+use std::convert::Infallible;
+
+use angarium_core::text;
+use pgrx::prelude::*;
+
+use super::Event;
+use super::payload::Payload;
+use crate::owner;
+use crate::pg::error;
+use crate::pg::trigger::{self, Record};
+use crate::pg::value;
+
+struct Watch<'a> {
+    events: &'a str,
+    /// The payload's keys, which go with the first of `columns`.
+    names: &'a [String],
+    columns: &'a [i16],
+    owner_column: Option<i16>,
+    ordering_column: Option<i16>,
+}
+
+#[pg_trigger]
+fn on_watched_write<'a>(
+    trigger: &'a PgTrigger<'a>,
+) -> Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, Infallible> {
+    let arguments = trigger.extra_args().unwrap_or_default();
+    let watch = Watch::read(trigger, &arguments).unwrap_or_else(|| {
+        error::raise(
+            PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "a column that angarium watches in this table was dropped",
+            "Call angarium.watch again with the columns that are left, or angarium.unwatch.",
+        )
+    });
+    let (old, new) = trigger::records(trigger);
+    match (old.and_then(|old| watch.owned(old)), new.and_then(|new| watch.owned(new))) {
+        (Some((old, was)), Some((new, owner))) if was == owner => {
+            if !watch.columns[..watch.names.len()].iter().all(|&column| old.agrees_with(new, column)) {
+                watch.dispatch("updated", &owner, &[("new", new), ("old", old)]);
+            }
+        }
+        // A row that changes hands leaves one owner and comes to the other.
+        (old, new) => {
+            old.inspect(|(old, owner)| watch.dispatch("deleted", owner, &[("old", *old)]));
+            new.inspect(|(new, owner)| watch.dispatch("created", owner, &[("new", *new)]));
+        }
+    }
+    Ok(None)
+}
+
+impl<'a> Watch<'a> {
+    /// The arguments are as `sql/watch.sql` writes them.
+    fn read(trigger: &PgTrigger<'a>, arguments: &'a [String]) -> Option<Self> {
+        let [events, owner, ordering, names @ ..] = arguments else { return None };
+        let columns = trigger::columns_of(trigger, c"angarium_watch_columns")?;
+        let column = |place: &str| columns.get(place.parse::<usize>().ok()?.checked_sub(1)?).copied();
+        let (owner_column, ordering_column) = (column(owner), column(ordering));
+        (names.len() <= columns.len()).then_some(Self {
+            events,
+            names,
+            columns,
+            owner_column,
+            ordering_column,
+        })
+    }
+
+    fn owned<'r>(&self, record: Record<'r>) -> Option<(Record<'r>, String)> {
+        let Some(column) = self.owner_column else { return Some((record, owner::APPLICATION.to_owned())) };
+        Some((record, owner::spell(&record.get(column)?).to_owned()))
+    }
+
+    fn dispatch(&self, verb: &str, owner: &str, records: &[(&str, Record<'_>)]) {
+        let write = || {
+            let member = |(key, record): &(&str, Record<'_>)| {
+                format!("\"{key}\":{}", record.to_json(self.columns, self.names))
+            };
+            format!("{{{}}}", records.iter().map(member).collect::<Vec<_>>().join(","))
+        };
+        let name = format!("{}.{verb}", self.events);
+        let key = self.ordering_column.and_then(|column| records[0].1.get(column));
+        // Cutting a key short can only put more rows in one line.
+        let key = key.as_ref().map(|key| text::cut(value::to_text(key), text::MAX_NAME_CHARS));
+        Event { ordering_key: key, ..Event::new(&name, Payload::deferred(&write), owner) }.dispatch(None);
+    }
+}

@@ -1,0 +1,160 @@
+//! Reading and adding rows of angarium's own tables without SQL, as logical replication does.
+//!
+//! For a single row, starting the executor costs several times the work itself, and `dispatch`
+//! pays that inside the application's transaction. No privilege is checked here.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use pgrx::PgSqlErrorCode;
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use super::datum::Param;
+use super::error;
+use super::spi::Row;
+
+/// A column's value in a new row.
+pub struct Field {
+    column: &'static CStr,
+    type_oid: Oid,
+    datum: Option<Datum>,
+}
+
+pub fn field<T: Param>(column: &'static CStr, value: T) -> Field {
+    Field { column, type_oid: T::TYPE, datum: value.datum() }
+}
+
+/// An index whose first column is text.
+pub struct Index {
+    pub table: &'static CStr,
+    pub name: &'static CStr,
+    pub column: &'static CStr,
+}
+
+fn missing(name: &CStr) -> ! {
+    error::raise(
+        PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        format!("angarium's schema does not have {name:?} as its library expects"),
+        "Run ALTER EXTENSION angarium UPDATE.",
+    )
+}
+
+fn find_relation(name: &CStr) -> Oid {
+    // SAFETY: catalog look-ups inside a transaction.
+    let found = unsafe {
+        pg_sys::get_relname_relid(
+            name.as_ptr(),
+            pg_sys::get_namespace_oid(c"angarium_internal".as_ptr(), false),
+        )
+    };
+    if found == Oid::INVALID { missing(name) } else { found }
+}
+
+/// # Safety
+/// `description` is that of an open table.
+unsafe fn find_column(description: pg_sys::TupleDesc, name: &CStr) -> (i32, Oid) {
+    // SAFETY: as promised by the caller.
+    unsafe {
+        match pg_sys::SPI_fnumber(description, name.as_ptr()) {
+            number @ 1.. => (number, pg_sys::SPI_gettypeid(description, number)),
+            _ => missing(name),
+        }
+    }
+}
+
+/// Runs `work` on a table under the snapshot that a new statement would have.
+/// After an error, the transaction's abort releases both.
+fn with_table(name: &CStr, lock: u32, work: impl FnOnce(pg_sys::Relation)) {
+    // SAFETY: called inside a transaction, to whose end the lock is kept.
+    unsafe {
+        let table = pg_sys::table_open(find_relation(name), lock as _);
+        pg_sys::CommandCounterIncrement();
+        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
+        work(table);
+        pg_sys::PopActiveSnapshot();
+        pg_sys::table_close(table, pg_sys::NoLock as _);
+    }
+}
+
+/// Hands `visit` the given columns of each row that has `key`.
+pub fn find<const N: usize>(index: &Index, key: &str, columns: [&CStr; N], mut visit: impl FnMut(Row<'_>)) {
+    // SAFETY: the key's type is checked, and a row is used only while the scan pins its tuple.
+    with_table(index.table, pg_sys::AccessShareLock, |table| unsafe {
+        let description = (*table).rd_att;
+        let (key_column, pg_sys::TEXTOID) = find_column(description, index.column) else {
+            missing(index.column)
+        };
+        let mut condition = pg_sys::ScanKeyData::default();
+        let (equal, key) = (pg_sys::BTEqualStrategyNumber as _, key.datum().expect("text is not null"));
+        pg_sys::ScanKeyInit(&mut condition, key_column as _, equal, pg_sys::F_TEXTEQ.into(), key);
+        let snapshot = pg_sys::GetActiveSnapshot();
+        let scan =
+            pg_sys::systable_beginscan(table, find_relation(index.name), true, snapshot, 1, &mut condition);
+        let layout = std::cell::LazyCell::new(|| {
+            let found = columns.map(|name| find_column(description, name));
+            (found.map(|(number, _)| number), Rc::from(found.map(|(_, type_oid)| type_oid)))
+        });
+        while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
+            let (numbers, types) = &*layout;
+            let value = |&number| {
+                let mut is_null = false;
+                Some(pg_sys::SPI_getbinval(tuple, description, number, &mut is_null)).filter(|_| !is_null)
+            };
+            visit(Row::new(numbers.iter().map(value), Rc::clone(types)));
+        }
+        pg_sys::systable_endscan(scan);
+    });
+}
+
+/// Adds rows that share `common`. Constraints and triggers apply, but defaults do not.
+pub fn insert<const N: usize>(name: &CStr, common: &[Field], rows: impl IntoIterator<Item = [Field; N]>) {
+    // SAFETY: the steps of a logical replication worker, on datums whose types are checked.
+    with_table(name, pg_sys::RowExclusiveLock, |table| unsafe {
+        pg_sys::PreventCommandIfReadOnly(c"angarium.dispatch()".as_ptr());
+        let state = pg_sys::CreateExecutorState();
+        let outer = std::mem::replace(&mut *&raw mut pg_sys::CurrentMemoryContext, (*state).es_query_cxt);
+        (*state).es_output_cid = pg_sys::GetCurrentCommandId(true);
+        let target = open_target(table);
+        let slot = pg_sys::ExecInitExtraTupleSlot(state, (*table).rd_att, &pg_sys::TTSOpsVirtual);
+        pg_sys::ExecStoreAllNullTuple(slot);
+        let set = |Field { column, type_oid, datum }: &Field| {
+            let (number, found) = find_column((*table).rd_att, column);
+            if found != *type_oid {
+                missing(column);
+            }
+            *(*slot).tts_values.add(number as usize - 1) = datum.unwrap_or(Datum::null());
+            *(*slot).tts_isnull.add(number as usize - 1) = datum.is_none();
+        };
+        common.iter().for_each(set);
+        pg_sys::AfterTriggerBeginQuery();
+        for row in rows {
+            row.iter().for_each(set);
+            pg_sys::ExecSimpleRelationInsert(target, state, slot);
+        }
+        pg_sys::AfterTriggerEndQuery(state);
+        pg_sys::ExecCloseIndices(target);
+        pg_sys::ExecCloseResultRelations(state);
+        pg_sys::ExecResetTupleTable((*state).es_tupleTable, false);
+        pg_sys::CurrentMemoryContext = outer;
+        pg_sys::FreeExecutorState(state);
+        pg_sys::CommandCounterIncrement();
+    });
+}
+
+/// # Safety
+/// `table` is open, and the current memory context lasts as long as the result is used.
+unsafe fn open_target(table: pg_sys::Relation) -> *mut pg_sys::ResultRelInfo {
+    // SAFETY: as promised by the caller.
+    unsafe {
+        let target = pg_sys::palloc0(size_of::<pg_sys::ResultRelInfo>()).cast();
+        pg_sys::InitResultRelInfo(target, table, 0, null_mut(), 0);
+        pg_sys::ExecOpenIndices(target, false);
+        // The executor would plan each partial index's condition, which the cache has simplified already.
+        for number in 0..(*target).ri_NumIndices as usize {
+            let index = &mut **(*target).ri_IndexRelationInfo.add(number);
+            index.ii_PredicateState = pg_sys::ExecInitQual(index.ii_Predicate, null_mut());
+        }
+        target
+    }
+}

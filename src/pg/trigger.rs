@@ -1,0 +1,97 @@
+//! The rows that a trigger is fired for.
+
+use std::ffi::{CStr, CString};
+
+use pgrx::pg_sys::{self, Datum};
+use pgrx::{AnyElement, FromDatum, PgTrigger, PgTupleDesc};
+
+use super::datum::Column;
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    tuple: &'a pg_sys::HeapTupleData,
+    description: pg_sys::TupleDesc,
+}
+
+/// The row before the write, and after it.
+pub fn records<'a>(trigger: &PgTrigger<'a>) -> (Option<Record<'a>>, Option<Record<'a>>) {
+    let (data, event) = (trigger.trigger_data(), trigger.event());
+    // SAFETY: the table is open, and each tuple is null or lasts for the trigger's call.
+    let record = |tuple: pg_sys::HeapTuple| unsafe {
+        tuple.as_ref().map(|tuple| Record { tuple, description: (*data.tg_relation).rd_att })
+    };
+    match event.fired_by_insert() {
+        true => (None, record(data.tg_trigtuple)),
+        false => (record(data.tg_trigtuple), record(data.tg_newtuple).filter(|_| event.fired_by_update())),
+    }
+}
+
+/// The columns in the `UPDATE OF` list of another trigger on the same table.
+pub fn columns_of<'a>(trigger: &PgTrigger<'a>, other: &CStr) -> Option<&'a [i16]> {
+    // SAFETY: a table whose trigger fires has a trigger description, which lasts while it is in use.
+    unsafe {
+        let all = &*(*trigger.trigger_data().tg_relation).trigdesc;
+        let all = std::slice::from_raw_parts(all.triggers, all.numtriggers as usize);
+        let found = all.iter().find(|each| CStr::from_ptr(each.tgname) == other && each.tgnattr > 0)?;
+        Some(std::slice::from_raw_parts(found.tgattr, found.tgnattr as usize))
+    }
+}
+
+// utils/datum.h, which pgrx does not bind.
+unsafe extern "C-unwind" {
+    fn datum_image_eq(one: Datum, other: Datum, by_value: bool, length: i32) -> bool;
+}
+
+impl<'a> Record<'a> {
+    fn datum(self, column: i16) -> Option<Datum> {
+        let (tuple, mut is_null) = (std::ptr::from_ref(self.tuple).cast_mut(), false);
+        // SAFETY: the tuple has this description, and a column that it lacks reads as NULL.
+        Some(unsafe { pg_sys::SPI_getbinval(tuple, self.description, column.into(), &mut is_null) })
+            .filter(|_| !is_null)
+    }
+
+    pub fn get(self, column: i16) -> Option<AnyElement> {
+        // SAFETY: the datum is paired with its own type.
+        unsafe {
+            let type_oid = pg_sys::SPI_gettypeid(self.description, column.into());
+            AnyElement::from_polymorphic_datum(self.datum(column)?, false, type_oid)
+        }
+    }
+
+    /// Whether the column holds the same bytes in both versions of a row.
+    pub fn agrees_with(self, other: Self, column: i16) -> bool {
+        match (self.datum(column), other.datum(column)) {
+            // SAFETY: both datums are of this column, and the guard catches an error in detoasting.
+            (Some(one), Some(other)) => unsafe {
+                let description = PgTupleDesc::from_pg_unchecked(self.description);
+                let layout = description.get(column as usize - 1).expect("the row has the column");
+                let (by_value, length) = (layout.attbyval, layout.attlen.into());
+                pg_sys::ffi::pg_guard_ffi_boundary(|| datum_image_eq(one, other, by_value, length))
+            },
+            (one, other) => one.is_none() && other.is_none(),
+        }
+    }
+
+    /// The columns under the given names, as `row_to_json` writes them.
+    pub fn to_json(self, columns: &[i16], names: &[String]) -> &'a str {
+        let columns = &columns[..names.len()];
+        let (mut datums, mut nulls): (Vec<_>, Vec<_>) = columns
+            .iter()
+            .map(|&column| self.datum(column).map_or((Datum::null(), true), |datum| (datum, false)))
+            .unzip();
+        // SAFETY: each datum goes with its column's type. The text is in the trigger's memory context.
+        unsafe {
+            let description = pg_sys::CreateTemplateTupleDesc(columns.len() as i32);
+            for ((number, &column), name) in (1..).zip(columns).zip(names) {
+                let name = CString::new(name.as_str()).expect("a name holds no NUL");
+                let type_oid = pg_sys::SPI_gettypeid(self.description, column.into());
+                pg_sys::TupleDescInitEntry(description, number, name.as_ptr(), type_oid, -1, 0);
+            }
+            let description = pg_sys::BlessTupleDesc(description);
+            let tuple = pg_sys::heap_form_tuple(description, datums.as_mut_ptr(), nulls.as_mut_ptr());
+            let row = pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data);
+            let json = pgrx::direct_function_call_as_datum(pg_sys::row_to_json, &[Some(row)]);
+            <&str>::read(json.expect("row_to_json gives a value"))
+        }
+    }
+}

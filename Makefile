@@ -14,7 +14,7 @@ install: build
 	@scripts/install "$(DESTDIR)"
 
 demo: build
-	@scripts/demo
+	@scripts/demo $(if $(STAY),--stay)
 
 test: build
 	@scripts/setup test
@@ -29,7 +29,8 @@ lint:
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
 	$(VENV)/shellcheck --external-sources scripts/* .ci/run
-	PATH="$(CURDIR)/target/node/bin:$$PATH" oxlint --deny-warnings bench/baseline-job/worker.js
+	PATH="$(CURDIR)/target/node/bin:$$PATH" oxlint --deny-warnings bench/baseline-job/worker.js crates/cli/portal
+	PATH="$(CURDIR)/target/node/bin:$$PATH" tsc --project crates/cli/portal/jsconfig.json
 
 bench: build
 	@scripts/setup test bench

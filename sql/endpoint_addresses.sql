@@ -56,9 +56,10 @@ END
 $$;
 
 -- The endpoint with its URL, network and OAuth2 options applied, and checked if they changed.
+-- A token gives may_open, in place of the caller's own right to the private network.
 CREATE FUNCTION angarium_internal.configure_address(
     endpoint angarium_internal.endpoints, url text, allow_private_network boolean, allowed_networks text[],
-    oauth jsonb DEFAULT NULL
+    oauth jsonb DEFAULT NULL, may_open boolean DEFAULT NULL
 ) RETURNS angarium_internal.endpoints
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -78,6 +79,9 @@ BEGIN
     IF oauth IS NOT NULL THEN
         endpoint.token_url := angarium_internal.parse_oauth(oauth::text);
         endpoint.sealed_oauth := angarium_internal.seal(endpoint.id, 'oauth', oauth::text);
+    ELSIF endpoint.token_url IS NOT NULL AND split_part(endpoint.url, '/', 3) <> split_part(before.url, '/', 3) THEN
+        RAISE EXCEPTION 'the endpoint''s OAuth2 tokens are not for another host'
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'Pass oauth again with the new URL, or reset => ''{oauth}''.';
     END IF;
     endpoint.allow_private_network := coalesce(allow_private_network, endpoint.allow_private_network, false);
     endpoint.allowed_networks :=
@@ -89,7 +93,7 @@ BEGIN
         RETURN endpoint;
     END IF;
 
-    IF endpoint.allow_private_network AND NOT angarium_internal.may_open_private_network() THEN
+    IF endpoint.allow_private_network AND NOT coalesce(may_open, angarium_internal.may_open_private_network()) THEN
         IF has_moved AND allow_private_network IS NULL THEN
             -- An admin allowed the old URL, not this one.
             SELECT true, false INTO is_demoted, endpoint.allow_private_network;

@@ -37,10 +37,26 @@ BEGIN
 END
 $$;
 
+-- Near its limit, an owner's registrations wait for each other, or two could both take the last place.
+-- The first one never does, so that a transaction can register for any number of new owners.
+CREATE FUNCTION angarium_internal.count_endpoints(tenant text, most integer) RETURNS bigint
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT pg_advisory_xact_lock('angarium_internal.endpoints'::regclass::integer, hashtext(tenant))
+    WHERE (SELECT count(*) FROM angarium_internal.endpoints e WHERE e.owner = tenant AND NOT e.one_off) > greatest(most - 100, 0);
+    SELECT count(*) FROM angarium_internal.endpoints e WHERE e.owner = tenant AND NOT e.one_off;
+END;
+
 -- Stores a new endpoint, and returns its secret.
 CREATE FUNCTION angarium_internal.insert_endpoint(endpoint angarium_internal.endpoints, secret text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    most integer := current_setting('angarium.max_endpoints_per_owner')::integer;
 BEGIN
+    IF NOT endpoint.one_off AND angarium_internal.count_endpoints(endpoint.owner, most) >= most THEN
+        RAISE EXCEPTION 'an owner can have at most % endpoints', most
+            USING ERRCODE = 'program_limit_exceeded', HINT = 'Delete one, or raise angarium.max_endpoints_per_owner.';
+    END IF;
     secret := coalesce(secret, angarium_internal.generate_secret(angarium_internal.wants_ed25519(endpoint.signing)));
     endpoint := angarium_internal.with_secret(endpoint, secret);
     endpoint.created_at := endpoint.updated_at;
@@ -102,12 +118,7 @@ DECLARE
         angarium_internal.parse_owner(owner),
         angarium_internal.parse_choice('status', coalesce(status, 'enabled'), 'enabled', 'unverified', 'paused'),
         one_off => false);
-    most integer := current_setting('angarium.max_endpoints_per_owner')::integer;
 BEGIN
-    IF (SELECT count(*) FROM angarium_internal.endpoints e WHERE e.owner = endpoint.owner AND NOT e.one_off) >= most THEN
-        RAISE EXCEPTION 'an owner can have at most % endpoints', most
-            USING ERRCODE = 'program_limit_exceeded', HINT = 'Delete one, or raise angarium.max_endpoints_per_owner.';
-    END IF;
     endpoint := angarium_internal.configure_address(endpoint, url, allow_private_network, allowed_networks, oauth);
     endpoint := angarium_internal.configure(endpoint, subscribed_events, name, custom_headers, signing, envelope,
         retry_schedule, retry_on, max_concurrency, rate_limit, filter, open_timeout, http_timeout, signer, header_source,

@@ -17,9 +17,9 @@ DECLARE
         WHEN 'dispatch' THEN '{dispatch}'
         WHEN 'receive' THEN '{receive}'
         WHEN 'read' THEN '{read, metrics}'
-        WHEN 'serve' THEN '{receive, metrics}'
-        WHEN 'manage' THEN '{dispatch, read, metrics, manage}'
-        WHEN 'admin' THEN '{dispatch, receive, read, metrics, manage, admin}'
+        WHEN 'serve' THEN '{receive, metrics, api}'
+        WHEN 'manage' THEN '{dispatch, read, metrics, api, manage}'
+        WHEN 'admin' THEN '{dispatch, receive, read, metrics, api, manage, admin}'
     END;
     privilege text;
 BEGIN
@@ -33,10 +33,12 @@ BEGIN
             ('dispatch', '{dispatch}'::name[]),
             ('receive', '{receive}'),
             ('metrics', '{metrics}'),
+            ('api', '{api, openapi}'),
             ('read', '{wait_for, inbound_counts}'),
             ('manage', '{create_endpoint, update_endpoint, delete_endpoint, pause_endpoint, enable_endpoint,
                          verify_endpoint, rotate_secret, signing_secret, ping, send, redeliver, cancel, preview,
                          replay, watch, unwatch, define_event, undefine_event, on_event, off_event,
+                         create_token, revoke_token,
                          create_source, update_source, delete_source, rotate_source_secret, route, route_schema, unroute,
                          signed_request, replay_message, retry_later, decline, respond}'),
             ('admin', '{may_open_private_network, set_url_predicate, prune, delete_owner}')

@@ -74,8 +74,7 @@ BEGIN
     RETURN angarium_internal.accept(known, message);
 EXCEPTION WHEN OTHERS THEN
     RAISE WARNING 'angarium could not receive for source %: %', to_json(left(source, 255)), to_json(SQLERRM);
-    -- A missing key, a standby, a conflict or a full disk will pass, and a 503 has the sender retry.
-    RETURN angarium_internal.bare(CASE WHEN left(SQLSTATE, 2) IN ('25', '40', '53', '55') THEN 503 ELSE 500 END);
+    RETURN angarium_internal.bare(angarium_internal.status_after(SQLSTATE));
 END
 $$;
 SELECT angarium_internal.describe('receive',

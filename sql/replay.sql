@@ -12,7 +12,7 @@ BEGIN
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Give the start of the span, such as now() - interval ''1 day''.';
     ELSIF known.status NOT IN ('enabled', 'paused') THEN
         RAISE EXCEPTION 'endpoint is %, so what is replayed would be canceled', known.status
-            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Enable the endpoint first.';
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'Enable the endpoint first.';
     END IF;
     -- An id is made a moment before its event's time is read.
     first_id := angarium_internal.last_id_at(since - interval '1 hour');

@@ -10,6 +10,10 @@ SELECT angarium_internal.describe('respond', 'Builds the response that a sync ha
 CREATE FUNCTION angarium_internal.bare(status integer, headers jsonb DEFAULT '{}') RETURNS angarium.response
 IMMUTABLE LANGUAGE sql RETURN (status, headers, '')::angarium.response;
 
+-- A missing key, a standby, a conflict or a full disk will pass, and a 503 has the sender retry.
+CREATE FUNCTION angarium_internal.status_after(error_code text) RETURNS integer
+IMMUTABLE LANGUAGE sql RETURN CASE WHEN left(error_code, 2) IN ('25', '40', '53', '55') THEN 503 ELSE 500 END;
+
 CREATE FUNCTION angarium_internal.response_to(source angarium_internal.sources, outcome angarium_internal.handling)
 RETURNS angarium.response
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -128,7 +128,9 @@ BEGIN
     DELETE FROM angarium_internal.inbox_queue t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.inbox t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.callback_runs t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.tokens t WHERE t.owner = tenant;
+    UPDATE angarium_internal.tokens t SET owners = array_remove(t.owners, tenant) WHERE tenant = ANY (t.owners);
 END
 $$;
 SELECT angarium_internal.describe('delete_owner',
-    'Erases a tenant: its endpoints, sources, secrets, queue, history and inbox.');
+    'Erases a tenant: its endpoints, sources, secrets, tokens, queue, history and inbox.');

@@ -61,6 +61,7 @@ CREATE TABLE angarium_internal.events (
     id uuid NOT NULL,
     created_at timestamptz NOT NULL,
     deliver_at timestamptz,
+    -- Counts the owner's events with one ordering key. Two that are dispatched at once can tie.
     ordinal bigint,
     delivery_count integer NOT NULL,
     payload_bytes integer NOT NULL,
@@ -73,9 +74,7 @@ CREATE TABLE angarium_internal.events (
     payload json NOT NULL,
     PRIMARY KEY (id, owner)
 ) WITH (vacuum_truncate = off);
-
--- Numbers the events that have an ordering key. With a cache, sessions would count out of order.
-CREATE SEQUENCE angarium_internal.ordinals CACHE 1;
+CREATE INDEX events_in_line ON angarium_internal.events (owner, ordering_key, ordinal) WHERE ordering_key IS NOT NULL;
 
 -- A key lasts as long as its event.
 CREATE TABLE angarium_internal.idempotency_keys (
@@ -135,7 +134,7 @@ CREATE INDEX queue_by_endpoint ON angarium_internal.queue (endpoint_id, due_at, 
 CREATE INDEX queue_by_transaction ON angarium_internal.queue (queued_by);
 CREATE INDEX queue_by_event ON angarium_internal.queue (event_id);
 CREATE INDEX queue_scheduled ON angarium_internal.queue (due_at) WHERE scheduled;
-CREATE INDEX queue_lines ON angarium_internal.queue (endpoint_id, ordering_key, ordinal) WHERE ordering_key IS NOT NULL;
+CREATE INDEX queue_lines ON angarium_internal.queue (endpoint_id, ordering_key, ordinal, id) WHERE ordering_key IS NOT NULL;
 
 -- Deliveries that have ended.
 CREATE TABLE angarium_internal.finished (
@@ -242,7 +241,6 @@ $$;
 
 SELECT pg_extension_config_dump('angarium_internal.endpoints', '');
 SELECT pg_extension_config_dump('angarium_internal.events', '');
-SELECT pg_extension_config_dump('angarium_internal.ordinals', '');
 SELECT pg_extension_config_dump('angarium_internal.idempotency_keys', '');
 SELECT pg_extension_config_dump('angarium_internal.missed', '');
 SELECT pg_extension_config_dump('angarium_internal.queue', '');

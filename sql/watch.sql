@@ -47,6 +47,22 @@ BEGIN
 END
 $$;
 
+-- A column whose values are spelt alike under every session's settings.
+CREATE FUNCTION angarium_internal.find_key_column(relation regclass, given text) RETURNS name
+STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    known pg_attribute := angarium_internal.find_column(relation, given);
+BEGIN
+    -- A domain has its base type's category and output function.
+    IF NOT (SELECT typcategory IN ('S', 'E') OR typoutput = ANY ('{int2out, int4out, int8out, numeric_out, uuid_out}'::regproc[])
+            FROM pg_type WHERE oid = known.atttypid) THEN
+        RAISE EXCEPTION 'column % has type %', quote_ident(known.attname), known.atttypid::regtype
+            USING ERRCODE = 'datatype_mismatch', HINT = 'For an owner or an order, give a column of text, integers or uuids.';
+    END IF;
+    RETURN known.attname;
+END
+$$;
+
 CREATE FUNCTION angarium.unwatch(relation regclass) RETURNS boolean
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
@@ -69,8 +85,8 @@ CREATE FUNCTION angarium.watch(
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
     known pg_class := angarium_internal.watchable(relation);
-    owner pg_attribute;
-    ordering pg_attribute;
+    owner name := angarium_internal.find_key_column(relation, owner_column);
+    ordering name := angarium_internal.find_key_column(relation, ordering_column);
     sent name[];
     tracked name[];
 BEGIN
@@ -83,21 +99,11 @@ BEGIN
         RAISE EXCEPTION '% has child tables, whose writes would be missed', relation
             USING ERRCODE = 'feature_not_supported', HINT = 'Use declarative partitioning, or watch each child.';
     END IF;
-    IF owner_column IS NOT NULL THEN
-        owner := angarium_internal.find_column(relation, owner_column);
-        IF (SELECT typcategory NOT IN ('S', 'N', 'U', 'E') FROM pg_type WHERE oid = owner.atttypid) THEN
-            RAISE EXCEPTION 'owner column % has type %', quote_ident(owner.attname), owner.atttypid::regtype
-                USING ERRCODE = 'datatype_mismatch', HINT = 'Give a column of text, integers or uuids.';
-        END IF;
-    END IF;
-    IF ordering_column IS NOT NULL THEN
-        ordering := angarium_internal.find_column(relation, ordering_column);
-    END IF;
     sent := ARRAY(
         SELECT c.attname FROM unnest(columns) WITH ORDINALITY AS given (name, place),
             angarium_internal.find_column(relation, given.name) c
         GROUP BY 1 ORDER BY min(given.place));
-    tracked := sent || ARRAY(SELECT DISTINCT n FROM unnest(ARRAY[owner.attname, ordering.attname]) n WHERE n <> ALL (sent));
+    tracked := sent || ARRAY(SELECT DISTINCT n FROM unnest(ARRAY[owner, ordering]) n WHERE n <> ALL (sent));
 
     PERFORM angarium.unwatch(relation);
     EXECUTE format(
@@ -107,7 +113,7 @@ BEGIN
          FOR EACH ROW WHEN (false) EXECUTE FUNCTION angarium_internal.on_watched_write();
          ALTER TABLE %1$s ENABLE ALWAYS TRIGGER angarium_watch',
         relation, events,
-        coalesce(array_position(tracked, owner.attname), 0), coalesce(array_position(tracked, ordering.attname), 0),
+        coalesce(array_position(tracked, owner), 0), coalesce(array_position(tracked, ordering), 0),
         (SELECT string_agg(quote_literal(n), ', ') FROM unnest(sent) n),
         (SELECT string_agg(quote_ident(n), ', ') FROM unnest(tracked) n));
     -- A new partition gets copies of the triggers, in the name of whoever makes it.

@@ -9,6 +9,7 @@ import trustme
 from .harness.cluster import Cluster, scratch, stage
 from .harness.database import Database
 from .harness.nameserver import Nameserver
+from .harness.programs import angarium
 from .harness.receiver import Receiver
 
 NUMBERS = itertools.count()
@@ -108,3 +109,13 @@ def ca_file(cluster, authority):
     path.write_bytes(authority.cert_pem.bytes())
     path.chmod(0o644)
     return path
+
+
+@pytest.fixture
+def server(db):
+    """The origin of `angarium serve`, connected as a role with the serve level. No URL can leave loopback."""
+    db.run("CREATE ROLE web LOGIN; SELECT angarium.allow('web', 'serve')")
+    db.configure(allowed_hosts="localhost, 127.0.0.1, *.test")
+    url = db.cluster.url(db.name, "web")
+    with angarium("serve", "--database-url", url, "--listen", "127.0.0.1:0") as (_, origin):
+        yield origin

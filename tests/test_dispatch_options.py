@@ -137,6 +137,9 @@ def test_a_payload_that_jsonb_cannot_hold_is_let_through(db, receiver, payload):
         '$.a like_regex "($|^)*a"',
         '$.a like_regex "(?=a)b"',
         " || ".join(["$.a == 1"] * 33),
+        "$[*] ? (@" + " + 1" * 17 + " == 0)",
+        "$[*] ? (" + " || ".join(f'"" like_regex "a{n}"' for n in range(5)) + ")",
+        '$.a like_regex "[!-\\\\\U0010fffd]" flag "i"',
     ],
 )
 def test_a_filter_that_could_stall_or_fail_a_dispatch_is_refused(db, text):
@@ -146,7 +149,7 @@ def test_a_filter_that_could_stall_or_fail_a_dispatch_is_refused(db, text):
 
 def test_an_owners_filters_share_one_budget(db):
     db.configure(enabled="off")
-    heaviest = " || ".join(["$[*] < 0"] * 32)
+    heaviest = " || ".join(["$[*] < 0"] * 16)
     db.run(
         "SELECT angarium.create_endpoint('http://127.0.0.1/', allow_private_network => true, filter => %s)"
         " FROM generate_series(1, 1000)",

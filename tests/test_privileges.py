@@ -8,24 +8,19 @@ from .harness.database import Database, refused
 PUBLIC = {"sign", "verify", "hmac_check"}
 READ = {"endpoints", "events", "deliveries", "delivery_attempts", "endpoint_stats", "event_types"}
 READ |= {"callbacks", "callback_failures", "metrics", "wait_for"}
-READ |= {"sources", "routes", "inbox", "rejections", "inbound_counts"}
+READ |= {"sources", "routes", "inbox", "rejections", "inbound_counts", "tokens"}
 MANAGE = {f"{verb}_endpoint" for verb in ["create", "update", "delete", "pause", "enable", "verify"]}
 MANAGE |= {"dispatch", "rotate_secret", "signing_secret", "ping", "send", "redeliver", "cancel", "preview"}
 MANAGE |= {"replay", "watch", "unwatch", "define_event", "undefine_event", "on_event", "off_event"} | READ
 MANAGE |= {"create_source", "update_source", "delete_source", "rotate_source_secret", "signed_request"}
 MANAGE |= {"route", "route_schema", "unroute", "replay_message", "retry_later", "decline", "respond"}
-DUMPED = {
-    "inbox_queue",
-    "queue",
-    "finished",
-    "attempts",
-    "callback_runs",
-    "url_predicate"}
+MANAGE |= {"create_token", "revoke_token", "api", "openapi"}
+DUMPED = {"inbox_queue", "queue", "finished", "attempts", "callback_runs", "url_predicate"}
 DUMPED |= {"missed", "idempotency_keys"}
 LEVELS = {
     "dispatch": {"dispatch"},
     "receive": {"receive"},
-    "serve": {"receive", "metrics"},
+    "serve": {"receive", "metrics", "api", "openapi"},
     "read": READ,
     "manage": MANAGE,
     "admin": MANAGE | {"receive", "may_open_private_network", "set_url_predicate", "prune", "delete_owner"} | DUMPED,

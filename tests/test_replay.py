@@ -57,7 +57,7 @@ def test_two_replays_at_once_keep_the_order_and_send_nothing_twice(db, receiver)
     db.wait_for_states(gone=1, canceled=9)
     db.run(line, 11, 20)
     db.dispatch("later", deliver_at="9999-01-01")
-    with refused("55000", "endpoint is gone"):
+    with refused("22023", "endpoint is gone"):
         replay(db, endpoint)
 
     db.call("enable_endpoint", endpoint.id)
@@ -93,7 +93,8 @@ def test_the_application_hears_of_exhaustion_deactivation_and_recovery(db, recei
     db.call("enable_endpoint", endpoint.id)
     wait_for(lambda: len(names(receiver, "/ops")) == 6)
 
-    events = db.run("""SELECT substr(name, 10), payload ->> 'reason' a, payload ->> 'owner' b, payload ->> 'endpoint_id' c
+    events = db.run("""SELECT substr(name, 10), payload ->> 'reason' a, payload ->> 'owner' b,
+                              payload ->> 'endpoint_id' c
                        FROM angarium.events WHERE owner = '(application)' ORDER BY id""")
     assert [event[:2] for event in events] == [
         ("delivery_exhausted", None),

@@ -167,6 +167,8 @@ def test_the_token_url_passes_the_address_checks(db, receiver, nameserver):
     db.wait_for_states(blocked=1)
     assert db.attempts()[0].error.startswith("could not get an OAuth2 token") and not receiver.requests
 
+    with refused("22023", "not for another host"):
+        db.call("update_endpoint", endpoint.id, url="http://127.0.0.1:1/")
     db.run("CREATE ROLE manager LOGIN; SELECT angarium.allow('manager', 'manage')")
     with refused("42501", "private address"):
         db.another("manager").call("update_endpoint", endpoint.id, oauth=oauth(receiver))

@@ -1,5 +1,7 @@
 """watch: a table's writes as events."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
@@ -124,8 +126,7 @@ def test_rows_that_logical_replication_applies_are_sent(own_cluster, receiver):
         origin.run("CREATE PUBLICATION p FOR TABLE t")
         origin.run("SELECT pg_create_logical_replication_slot('s', 'pgoutput')")
         url = cluster.url("origin")
-        replica.run(f"CREATE SUBSCRIPTION s CONNECTION '{url}' PUBLICATION p WITH (create_slot = off)"
-        )
+        replica.run(f"CREATE SUBSCRIPTION s CONNECTION '{url}' PUBLICATION p WITH (create_slot = off)")
         origin.run("INSERT INTO t VALUES (1)")
         receiver.wait()
         origin.run("UPDATE t SET id = 2; DELETE FROM t")
@@ -151,3 +152,20 @@ def test_what_cannot_be_watched_is_refused(orders):
             orders.call("watch", *arguments)
     with refused("42501", "must be owner"):
         orders.another("manager").call("watch", "orders", "o", ["card"])
+
+
+def test_an_ordered_watch_leaves_lastval_alone(orders):
+    orders.run("CREATE TABLE t (id serial, account int); SELECT setval('t_id_seq', 70)")
+    orders.call("watch", "t", "t", ["id"], owner_column="account", ordering_column="account")
+    orders.run("INSERT INTO t (account) VALUES (1)")
+    assert (orders.value("SELECT lastval()"), len(events(orders))) == (71, 1)
+
+
+def test_the_listed_columns_stay_right_while_the_tables_cache_is_rebuilt(orders):
+    with orders.another() as other, ThreadPoolExecutor() as pool:
+        writing = pool.submit(other.run, "INSERT INTO orders SELECT n, 1, 5, NULL, 'x' FROM generate_series(1, 3e4) n")
+        while not writing.done():
+            orders.run("GRANT SELECT ON orders TO PUBLIC; REVOKE SELECT ON orders FROM PUBLIC")
+        writing.result()
+    rows = orders.run("SELECT (payload::jsonb -> 'new') - 'id' AS row, count(*) FROM angarium.events GROUP BY 1")
+    assert rows == [({"total": 5, "note": None}, 30000)]

@@ -6,9 +6,9 @@ LATERAL (
            ordering_key IS NOT NULL AND EXISTS (
                SELECT FROM angarium_internal.queue earlier
                WHERE (earlier.endpoint_id, earlier.ordering_key) = (q.endpoint_id, q.ordering_key)
-                 AND earlier.ordinal < q.ordinal
+                 AND (earlier.ordinal, earlier.id) < (q.ordinal, q.id)
                -- Backward, the nearest is found at once; forward, the scan would cross those that have left.
-               ORDER BY earlier.ordinal DESC OFFSET 0
+               ORDER BY earlier.ordinal DESC, earlier.id DESC OFFSET 0
            ) AS is_behind
     FROM angarium_internal.queue q
     WHERE endpoint_id = lane.endpoint_id

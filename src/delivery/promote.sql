@@ -6,7 +6,7 @@ WITH head AS MATERIALIZED (
     LATERAL (
         SELECT ctid, due_at FROM angarium_internal.queue
         WHERE endpoint_id = line.endpoint_id AND ordering_key = line.ordering_key
-        ORDER BY ordinal LIMIT 1
+        ORDER BY ordinal, id LIMIT 1
     ) AS first
     WHERE first.due_at = 'infinity'
 ), promoted AS (

@@ -18,7 +18,7 @@ use crate::pg::table::{self, Index};
 statement!(SCHEMA = "schema.sql");
 statement!(KNOWN_EVENTS = "known_events.sql");
 
-const BY_NAME: Index = Index { table: c"event_types", name: c"event_types_pkey", column: c"name" };
+const BY_NAME: Index<1> = Index { table: c"event_types", name: c"event_types_pkey", columns: [c"name"] };
 
 const MAX_COMPILED: usize = 256;
 

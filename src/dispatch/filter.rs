@@ -5,16 +5,20 @@ use std::cell::OnceCell;
 use std::time::Duration;
 
 use angarium_core::filter::{self, Reading};
+use angarium_core::refusal::Refusal;
+use angarium_core::text;
 use nix::time::ClockId;
 use pgrx::prelude::*;
 use uuid::Uuid;
 
 use super::payload::Payload;
 use crate::pg::error::OrRaise;
-use crate::pg::jsonpath::{Jsonb, Path};
-use crate::pg::{memory, transaction};
+use crate::pg::jsonpath::{self, Jsonb, Path};
+use crate::pg::memory;
+use crate::pg::transaction::{self, Stopped};
 
 /// For all of one event's filters. It is CPU time, so that a busy server gives the same answers.
+/// A single filter is cut off by the clock, with as much again to spare.
 const BUDGET: Duration = Duration::from_millis(250);
 
 /// The filters of one event.
@@ -38,7 +42,7 @@ impl<'e, 'a> Filters<'e, 'a> {
         let now = cpu_time();
         let passes = || document.first(filter).is_some_and(|item| selects || !item.is_false_or_null());
         let answer = (now < *self.deadline.get_or_insert(now + BUDGET))
-            .then(|| transaction::attempt(|| memory::briefly(passes)));
+            .then(|| transaction::attempt(2 * BUDGET, || memory::briefly(passes)).ok());
         answer.flatten().unwrap_or_else(|| {
             debug1!("angarium skipped the filter of endpoint {endpoint}");
             true
@@ -50,4 +54,14 @@ impl<'e, 'a> Filters<'e, 'a> {
 #[pg_extern(sql = false)]
 fn check_filter(printed: &str) -> bool {
     filter::check(printed).or_raise() == Reading::Selects
+}
+
+/// Reading a jsonpath compiles its regular expressions, before `check_filter` can judge them.
+#[pg_extern(sql = false)]
+fn check_filter_text(filter: &str) {
+    text::check_length("filter", filter, 2048).or_raise();
+    if let Err(Stopped::Timeout) = transaction::attempt(BUDGET, || jsonpath::parse(filter)) {
+        Err(Refusal::over_limit("filter takes too long to read", "Use simpler regular expressions."))
+            .or_raise()
+    }
 }

@@ -1,6 +1,7 @@
 //! The `payload` argument, which takes jsonb, json or JSON as text.
 
 use std::cell::OnceCell;
+use std::time::Duration;
 
 use angarium_core::refusal::{Kind, Refusal};
 use angarium_core::text;
@@ -75,7 +76,7 @@ impl<'a> Payload<'a> {
             return Some(jsonb);
         }
         let json = self.json();
-        transaction::attempt(|| Jsonb::parse(json.0))
+        transaction::attempt(Duration::from_secs(60), || Jsonb::parse(json.0)).ok()
     }
 }
 

@@ -7,12 +7,14 @@ use super::recipients::Recipients;
 use crate::metrics;
 use crate::pg::datum::{Time, TransactionId};
 use crate::pg::spi::{self, statement};
-use crate::pg::table::{self, field};
+use crate::pg::table::{self, Index, field};
 use crate::workers::{self, Duty};
 
 statement!(CLAIM_KEY = "claim_key.sql");
 statement!(FIND_KEY = "find_key.sql");
-statement!(NEXT_ORDINAL = "next_ordinal.sql");
+
+const LINES: Index<2> =
+    Index { table: c"events", name: c"events_in_line", columns: [c"owner", c"ordering_key"] };
 
 /// The event that has an idempotency key. If none has, `candidate` takes it.
 pub fn first_with_key(owner: &str, key: &str, candidate: Option<Uuid>) -> Option<Uuid> {
@@ -28,7 +30,8 @@ pub fn first_with_key(owner: &str, key: &str, candidate: Option<Uuid>) -> Option
 /// Returns the deliveries' ids.
 pub fn store(event: &Event<'_>, id: Uuid, recipients: &Recipients, force: bool) -> Vec<Uuid> {
     let (payload, now) = (event.payload.json(), Time::now());
-    let next_ordinal = |_| spi::connect_as_superuser(|spi| spi.run(&NEXT_ORDINAL, &[]).one().get::<i64>());
+    // Each key has its own sequence. A SEQUENCE would overwrite the session's lastval().
+    let next_ordinal = |key| table::last_number(&LINES, [event.owner, key], c"ordinal").unwrap_or(0) + 1;
     let shared = [
         field(c"owner", event.owner),
         field(c"created_at", now),

@@ -16,7 +16,7 @@ struct Watch<'a> {
     events: &'a str,
     /// The payload's keys, which go with the first of `columns`.
     names: &'a [String],
-    columns: &'a [i16],
+    columns: Vec<i16>,
     owner_column: Option<i16>,
     ordering_column: Option<i16>,
 }
@@ -73,7 +73,7 @@ impl<'a> Watch<'a> {
     fn dispatch(&self, verb: &str, owner: &str, records: &[(&str, Record<'_>)]) {
         let write = || {
             let member = |(key, record): &(&str, Record<'_>)| {
-                format!("\"{key}\":{}", record.to_json(self.columns, self.names))
+                format!("\"{key}\":{}", record.to_json(&self.columns, self.names))
             };
             format!("{{{}}}", records.iter().map(member).collect::<Vec<_>>().join(","))
         };

@@ -10,7 +10,8 @@ use std::time::Duration;
 use pgrx::prelude::*;
 
 use crate::pg::datum::Time;
-use crate::pg::role::{self, Stopped};
+use crate::pg::role;
+use crate::pg::transaction::Stopped;
 use crate::pg::{error, process, spi};
 use crate::settings;
 use crate::workers::Shift;

@@ -18,6 +18,13 @@ impl<'a> Column<'a> for Path<'a> {
     }
 }
 
+/// Raises unless the text is a jsonpath.
+pub fn parse(text: &str) {
+    let text = CString::new(text).expect("text holds no NUL");
+    // SAFETY: jsonpath_in takes one C string.
+    unsafe { call(pg_sys::jsonpath_in, &[Some(text.as_ptr().into())]) };
+}
+
 /// A jsonb value in the current memory context.
 #[derive(Clone, Copy)]
 pub struct Jsonb(Datum);

@@ -5,13 +5,21 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use pgrx::pg_sys::{self, Oid};
-use pgrx::{PgSqlErrorCode, check_for_interrupts};
 
-use super::transaction::{Aborted, catch, nested};
-use super::{guc, timeout};
+use super::guc;
+use super::transaction::{self, Stopped};
 
 /// The role of the innermost [`run_as`], or zero.
 static ACTING: AtomicU32 = AtomicU32::new(0);
+
+/// Puts the outer role back, also when an error unwinds.
+struct Acting(u32);
+
+impl Drop for Acting {
+    fn drop(&mut self) {
+        ACTING.store(self.0, Ordering::Relaxed);
+    }
+}
 
 /// The role on whose behalf the current code runs, outside any SECURITY DEFINER function.
 /// None where Postgres runs one role's code in another's session, as it does for an index
@@ -27,11 +35,6 @@ pub fn caller() -> Option<Oid> {
     }
 }
 
-pub enum Stopped {
-    Error(Aborted),
-    Timeout,
-}
-
 /// Runs `work` as `role` in a subtransaction, which is rolled back if it fails or takes too long.
 ///
 /// It is a security-restricted operation, so it can leave behind no deferred trigger, held cursor
@@ -43,36 +46,17 @@ pub fn run_as<R>(
     work: impl FnOnce() -> R,
 ) -> Result<R, Stopped> {
     let [role, search_path] = [role, search_path].map(|text| CString::new(text).expect("text holds no NUL"));
-    let outer = ACTING.load(Ordering::Relaxed);
     let switched = || {
         // SAFETY: a catalog look-up, which raises for an unknown role.
         let role = unsafe { pg_sys::get_role_oid(role.as_ptr(), false) };
-        ACTING.store(role.to_u32(), Ordering::Relaxed);
+        let _acting = Acting(ACTING.swap(role.to_u32(), Ordering::Relaxed));
         switch(role, pg_sys::SECURITY_RESTRICTED_OPERATION, &search_path, || {
             // The time limit bounds a wait for a lock; a worker's own short lock_timeout should not.
             guc::set_for_call(c"lock_timeout", c"0");
             work()
         })
     };
-    let mut ran_out = false;
-    let result = nested(|| {
-        let result;
-        (result, ran_out) = timeout::within(limit, || catch(switched));
-        ACTING.store(outer, Ordering::Relaxed);
-        result
-    });
-
-    let was_canceled =
-        result.as_ref().is_err_and(|error| error.code == PgSqlErrorCode::ERRCODE_QUERY_CANCELED);
-    // SAFETY: the flags that Postgres's own signal handler sets.
-    unsafe {
-        if was_canceled && !ran_out && pg_sys::MyBgworkerEntry.is_null() {
-            // The session's own statement was canceled, which is not the function's failure.
-            (pg_sys::QueryCancelPending, pg_sys::InterruptPending) = (1, 1);
-            check_for_interrupts!();
-        }
-    }
-    result.map_err(|error| if was_canceled && ran_out { Stopped::Timeout } else { Stopped::Error(error) })
+    transaction::attempt(limit, switched)
 }
 
 /// Runs `work` as the body of a SECURITY DEFINER function that a superuser owns.

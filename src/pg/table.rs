@@ -25,11 +25,11 @@ pub fn field<T: Param>(column: &'static CStr, value: T) -> Field {
     Field { column, type_oid: T::TYPE, datum: value.datum() }
 }
 
-/// An index whose first column is text.
-pub struct Index {
+/// An index, with its first columns, which are text.
+pub struct Index<const N: usize> {
     pub table: &'static CStr,
     pub name: &'static CStr,
-    pub column: &'static CStr,
+    pub columns: [&'static CStr; N],
 }
 
 fn missing(name: &CStr) -> ! {
@@ -77,17 +77,56 @@ fn with_table(name: &CStr, lock: u32, work: impl FnOnce(pg_sys::Relation)) {
     }
 }
 
+/// # Safety
+/// `description` is that of the index's table, which is open.
+unsafe fn conditions<const N: usize>(
+    description: pg_sys::TupleDesc,
+    index: &Index<N>,
+    keys: [&str; N],
+) -> [pg_sys::ScanKeyData; N] {
+    // SAFETY: each key is compared with a column that is checked to be text.
+    std::array::from_fn(|place| unsafe {
+        let (column, pg_sys::TEXTOID) = find_column(description, index.columns[place]) else {
+            missing(index.name)
+        };
+        let (equal, key) =
+            (pg_sys::BTEqualStrategyNumber as _, keys[place].datum().expect("text is not null"));
+        let mut condition = pg_sys::ScanKeyData::default();
+        pg_sys::ScanKeyInit(&mut condition, column as _, equal, pg_sys::F_TEXTEQ.into(), key);
+        condition
+    })
+}
+
+/// A bigint of the last row that has `keys`, whether or not its transaction has committed.
+pub fn last_number<const N: usize>(index: &Index<N>, keys: [&str; N], column: &CStr) -> Option<i64> {
+    let mut found = None;
+    // SAFETY: only a value that is stored in the tuple itself is read, while the scan pins it.
+    with_table(index.table, pg_sys::AccessShareLock, |table| unsafe {
+        let (description, any) = ((*table).rd_att, &raw mut pg_sys::SnapshotAnyData);
+        let (number, pg_sys::INT8OID) = find_column(description, column) else { missing(column) };
+        let mut conditions = conditions(description, index, keys);
+        let opened = pg_sys::index_open(find_relation(index.name), pg_sys::AccessShareLock as _);
+        let scan = pg_sys::systable_beginscan_ordered(table, opened, any, N as i32, conditions.as_mut_ptr());
+        found = pg_sys::systable_getnext_ordered(scan, pg_sys::ScanDirection::BackwardScanDirection)
+            .as_mut()
+            .map(|tuple| pg_sys::SPI_getbinval(tuple, description, number, &mut false).value() as i64);
+        pg_sys::systable_endscan_ordered(scan);
+        pg_sys::index_close(opened, pg_sys::AccessShareLock as _);
+    });
+    found
+}
+
 /// Hands `visit` the given columns of each row that has `key`.
-pub fn find<const N: usize>(index: &Index, key: &str, columns: [&CStr; N], mut visit: impl FnMut(Row<'_>)) {
+pub fn find<const N: usize>(
+    index: &Index<1>,
+    key: &str,
+    columns: [&CStr; N],
+    mut visit: impl FnMut(Row<'_>),
+) {
     // SAFETY: the key's type is checked, and a row is used only while the scan pins its tuple.
     with_table(index.table, pg_sys::AccessShareLock, |table| unsafe {
         let description = (*table).rd_att;
-        let (key_column, pg_sys::TEXTOID) = find_column(description, index.column) else {
-            missing(index.column)
-        };
-        let mut condition = pg_sys::ScanKeyData::default();
-        let (equal, key) = (pg_sys::BTEqualStrategyNumber as _, key.datum().expect("text is not null"));
-        pg_sys::ScanKeyInit(&mut condition, key_column as _, equal, pg_sys::F_TEXTEQ.into(), key);
+        let [mut condition] = conditions(description, index, [key]);
         let snapshot = pg_sys::GetActiveSnapshot();
         let scan =
             pg_sys::systable_beginscan(table, find_relation(index.name), true, snapshot, 1, &mut condition);

@@ -1,9 +1,12 @@
 //! Transactions in a background worker.
 
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::{PgSqlErrorCode, PgTryBuilder, check_for_interrupts, pg_sys};
+
+use super::timeout;
 
 /// An error that rolled a transaction back.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,7 +15,7 @@ pub struct Aborted {
     pub message: String,
 }
 
-pub(super) fn catch<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
+fn catch<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
     PgTryBuilder::new(AssertUnwindSafe(|| Ok(work())))
         .catch_others(|error| {
             let (CaughtError::PostgresError(report)
@@ -23,30 +26,33 @@ pub(super) fn catch<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
         .execute()
 }
 
-/// Runs `work`, which must not unwind, in a subtransaction that is rolled back if it fails.
-pub(super) fn nested<R>(work: impl FnOnce() -> Result<R, Aborted>) -> Result<R, Aborted> {
+pub enum Stopped {
+    Error(Aborted),
+    Timeout,
+}
+
+/// Runs `work` in a subtransaction, which is rolled back if it fails or takes too long.
+pub fn attempt<R>(limit: Duration, work: impl FnOnce() -> R) -> Result<R, Stopped> {
     // SAFETY: the pattern of PL/pgSQL's exception blocks. A rollback restores the user and settings.
     unsafe {
         let (context, resources) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         pg_sys::CurrentMemoryContext = context;
-        let result = work();
+        let (result, ran_out) = timeout::within(limit, || catch(work));
         match result {
             Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
             Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
         }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, resources);
-        result
-    }
-}
 
-/// None if `work` raises an error. A cancellation is passed on.
-pub fn attempt<R>(work: impl FnOnce() -> R) -> Option<R> {
-    match nested(|| catch(work)) {
-        Err(Aborted { code: code @ PgSqlErrorCode::ERRCODE_QUERY_CANCELED, message }) => {
-            super::error::raise(code, message, "Run the statement again.")
-        }
-        result => result.ok(),
+        result.map_err(|error| match error.code {
+            PgSqlErrorCode::ERRCODE_QUERY_CANCELED if ran_out => Stopped::Timeout,
+            // The session's own statement was canceled, which is not the work's failure.
+            PgSqlErrorCode::ERRCODE_QUERY_CANCELED if pg_sys::MyBgworkerEntry.is_null() => {
+                super::error::raise(error.code, error.message, "Run the statement again.")
+            }
+            _ => Stopped::Error(error),
+        })
     }
 }
 

@@ -39,6 +39,7 @@ class Cluster:
     def __init__(self, bin_folder: Path, home: Path, **settings: object) -> None:
         self.bin = bin_folder
         self.home = home
+        self.port = settings.get("port", 5432)
         self.data = home / "data"
         self.log_file = home / "server.log"
         self.descriptors: int | None = None
@@ -71,7 +72,7 @@ class Cluster:
             [self.bin / program, *map(str, arguments)],
             user=SERVER_USER.pw_uid if os.geteuid() == 0 else None,
             cwd=self.home,
-            env={"PATH": os.environ["PATH"], "PGHOST": str(self.home), "PGUSER": "postgres"},
+            env={"PATH": os.environ["PATH"], "PGHOST": str(self.home), "PGPORT": str(self.port), "PGUSER": "postgres"},
             preexec_fn=limit_descriptors,
             capture_output=True,
             text=True,
@@ -90,7 +91,7 @@ class Cluster:
         return self.log_file.read_text(errors="replace")
 
     def url(self, database: str, user: str = "postgres") -> str:
-        return f"postgresql://{user}@/{database}?host={self.home}&port=5432"
+        return f"postgresql://{user}@/{database}?host={self.home}&port={self.port}"
 
     def connect(self, database: str = "postgres", user: str = "postgres") -> psycopg.Connection[Any]:
         return psycopg.connect(self.url(database, user), autocommit=True)

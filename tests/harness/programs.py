@@ -51,3 +51,16 @@ def nginx_serving(folder: Path, servers: str) -> Iterator[None]:
     with running("nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"):
         wait_for((folder / "nginx.pid").exists)
         yield
+
+
+@contextmanager
+def angarium(*arguments: object, **variables: object) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
+    """Runs `angarium serve` or `angarium listen`, and gives its process and its origin."""
+    program = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/angarium"
+    environment = {name: str(value) for name, value in variables.items()}
+    with running(str(program), *arguments, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout and process.stderr
+        line = process.stdout.readline().decode()
+        if not line:
+            raise RuntimeError(process.stderr.read().decode())
+        yield process, line.split()[-1]

@@ -68,10 +68,10 @@ class Receiver:
         self._released = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         listen = asyncio.start_server(self._serve, address, port, ssl=tls, backlog=4096, limit=1 << 20)
-        self._server = self._loop.run_until_complete(listen)
-        self.port = self._server.sockets[0].getsockname()[1]
-        self._thread = threading.Thread(target=self._loop.run_forever)
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        self._server = asyncio.run_coroutine_threadsafe(listen, self._loop).result()
+        self.port = self._server.sockets[0].getsockname()[1]
 
     def __enter__(self):
         return self
@@ -117,7 +117,9 @@ class Receiver:
     async def _exchange(self, reader, writer, connection):
         line, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().split("\r\n")[:-2]
         fields = [(name.lower(), value.strip()) for name, value in (each.split(":", 1) for each in lines)]
-        request = Request(line, fields, await reader.readexactly(int(dict(fields)["content-length"])), connection)
+        request = Request(
+            line, fields, await reader.readexactly(int(dict(fields).get("content-length", 0))), connection
+        )
         script = self._scripts.get(request.path, [Reply()])
         reply = script.pop(0) if len(script) > 1 else script[0]
         self.in_flight[request.path] += 1

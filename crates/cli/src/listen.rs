@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use angarium_core::signature::standard::{Claim, Secret};
 use angarium_core::signature::window::Window;
@@ -13,6 +14,8 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use jiff::Timestamp;
 use tokio::net::TcpListener;
+
+use crate::indent::indent;
 
 const MAX_BODY_BYTES: usize = 257 << 20;
 
@@ -27,21 +30,33 @@ pub struct Options {
     /// Answer the first N requests with 500, to see retries.
     #[arg(long, value_name = "N", default_value_t = 0)]
     fail: u64,
+    /// Wait this long before each answer, to see timeouts: such as 30s or 500ms.
+    #[arg(long, value_name = "TIME", default_value = "0", value_parser = parse_time)]
+    stall: Duration,
+}
+
+fn parse_time(given: &str) -> Result<Duration, humantime::DurationError> {
+    given
+        .trim()
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(&given.to_lowercase()))
 }
 
 struct Receiver {
     secret: Option<Secret>,
     fail: u64,
+    stall: Duration,
     received: AtomicU64,
 }
 
-pub async fn run(Options { port, secret, fail }: Options) -> anyhow::Result<()> {
+pub async fn run(Options { port, secret, fail, stall }: Options) -> anyhow::Result<()> {
     let secret = secret.as_deref().map(Secret::parse_for_verifying).transpose()?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .await
         .with_context(|| format!("could not listen on port {port}"))?;
     println!("listening on http://{}", listener.local_addr()?);
-    let receiver = Arc::new(Receiver { secret, fail, received: AtomicU64::new(0) });
+    let receiver = Arc::new(Receiver { secret, fail, stall, received: AtomicU64::new(0) });
     let app =
         Router::new().fallback(receive).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(receiver);
     Ok(axum::serve(listener, app).await?)
@@ -67,11 +82,9 @@ async fn receive(
     };
     // A body must not be able to drive the terminal.
     let printable = |c: char| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c };
-    let shown: String =
-        format!("{method} {uri} -> {} {verdict}\n  {}", status.as_u16(), String::from_utf8_lossy(&body))
-            .chars()
-            .map(printable)
-            .collect();
-    println!("{shown}");
+    let (code, id, body) = (status.as_u16(), claim.id, indent(&String::from_utf8_lossy(&body)));
+    let shown = format!("{method} {uri} -> {code} {verdict}\nwebhook-id: {id}\n{body}\n");
+    println!("{}", shown.chars().map(printable).collect::<String>());
+    tokio::time::sleep(receiver.stall).await;
     (status, verdict)
 }

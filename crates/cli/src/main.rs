@@ -1,6 +1,8 @@
 //! The `angarium` command.
 
+mod indent;
 mod listen;
+mod serve;
 
 use clap::Parser;
 
@@ -8,6 +10,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "angarium", version)]
 enum Command {
+    /// Serve inbound webhooks, the JSON API and the portal.
+    Serve(serve::Options),
     /// Receive webhooks on this machine, verify them and print them.
     Listen(listen::Options),
 }
@@ -15,6 +19,7 @@ enum Command {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     match Command::parse() {
+        Command::Serve(options) => serve::run(options).await,
         Command::Listen(options) => listen::run(options).await,
     }
 }

@@ -7,7 +7,6 @@ use crate::refusal::Refusal;
 use crate::text;
 
 const MAX_CHARS: usize = 2048;
-const MAX_PATHS: usize = 32;
 const MAX_REGEX_CHARS: usize = 128;
 
 const WORDS: [&str; 20] = [
@@ -31,6 +30,12 @@ const WORDS: [&str; 20] = [
     "floor",
     "ceiling",
     "lax",
+];
+/// What each of these counts is done once for every item at worst.
+const QUOTAS: [(&str, usize, &[&str]); 3] = [
+    ("paths", 32, &["$", "@"]),
+    ("regular expressions", 4, &["like_regex"]),
+    ("calculations", 16, &["+", "-", "*", "/", "%", "size", "type", "double", "abs", "floor", "ceiling"]),
 ];
 const COMPARISONS: [&str; 6] = ["==", "!=", "<", "<=", ">", ">="];
 
@@ -59,8 +64,8 @@ fn too_costly(flaw: impl std::fmt::Display, hint: &str) -> Refusal {
 pub fn check(printed: &str) -> Result<Reading, Refusal> {
     text::check_length("filter", printed, MAX_CHARS)?;
     let tokens = tokenize(&mut &*printed);
-    if count(&tokens, &["$", "@"]) > MAX_PATHS {
-        return Err(too_costly(format_args!("has more than {MAX_PATHS} paths"), "Use fewer conditions."));
+    if let Some((what, most, _)) = QUOTAS.iter().find(|(_, most, signs)| count(&tokens, signs) > *most) {
+        return Err(too_costly(format_args!("has more than {most} {what}"), "Use fewer conditions."));
     }
     check_group(&tokens, printed.starts_with("strict "), false)?;
     let ends_in_filter = matches!(tokens[..], [.., Token::Plain("?"), Token::Group(..)]);
@@ -174,7 +179,7 @@ fn check_regex(quoted: &str) -> Result<(), Refusal> {
             ['\\', escaped, ..] if escaped.is_alphanumeric() && !"dDsSwW".contains(*escaped) => break,
             ['\\', _, rest @ ..] | ['[', '^', rest @ ..] => rest,
             ['(', '?', ..] | ['*', '*', ..] | ['[', '[', ..] | ['{' | '^' | '$', ..] => break,
-            ['-', end, ..] if !end.is_ascii() => break,
+            ['-', '\\', end, ..] | ['-', end, ..] if !end.is_ascii() => break,
             [_, rest @ ..] => rest,
         };
     }

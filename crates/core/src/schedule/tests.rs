@@ -21,7 +21,13 @@ impl Model {
     fn new(limits: Limits) -> Self {
         let mut scheduler = Scheduler::default();
         scheduler.set_limits(limits);
-        Self { scheduler, backlog: FxHashMap::default(), in_flight: Vec::new(), strain: Strain::Coping, interval: None }
+        Self {
+            scheduler,
+            backlog: FxHashMap::default(),
+            in_flight: Vec::new(),
+            strain: Strain::Coping,
+            interval: None,
+        }
     }
 
     fn queue(&mut self, owner: &str, endpoint: usize, count: usize, size: usize) {

@@ -186,14 +186,16 @@ impl Client {
             let began = Instant::now();
             let request = connection.request(&site.destination, (post.headers)(), post.body.clone());
             let allowance = Allowance::new(&self.pool.response_bytes, post.max_response_memory);
-            match connection
+            let result = connection
                 .exchange(request, began + site.http_timeout, post.max_response_bytes, allowance)
-                .await
-            {
-                Ok(response) => {
-                    host.put(connection, began);
-                    return Ok(response);
-                }
+                .await;
+            // A failure may be the connection's own, and an early answer can leave the body stuck in it.
+            if result.is_err() || !post.body.is_unique() {
+                connection.share().inspect(|share| share.retire());
+            }
+            host.put(connection, began);
+            match result {
+                Ok(response) => return Ok(response),
                 // The receiver closed the connection while it was idle, which is no failure.
                 Err(ExchangeError::Http(error))
                     if reused && !error.is_parse() && began.elapsed() < STALE_WITHIN =>

@@ -167,10 +167,6 @@ impl Connection {
         } else {
             self.driver.0 = None;
         }
-        if head.is_none() {
-            // The fault may be the connection's, and no other request should find that out.
-            self.share().inspect(|share| share.retire());
-        }
         match (head, ended) {
             (Some(head), _) => Ok(Response {
                 status: head.status.as_u16(),

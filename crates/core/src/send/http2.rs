@@ -2,14 +2,17 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::client::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper::rt::Executor;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinSet;
 
 /// More requests than this open another connection, whatever the receiver would allow.
 const MAX_STREAMS: usize = 100;
@@ -21,42 +24,60 @@ const WINDOW_BYTES: u32 = 64 * 1024;
 #[derive(Clone)]
 pub struct Share {
     pub requests: http2::SendRequest<Full<Bytes>>,
-    /// The requests that it takes at once; zero when it takes no more. The count of references,
-    /// less the pool's, is the requests that it has.
-    streams: Arc<AtomicUsize>,
+    /// Its count of references, less the pool's, is the requests under way.
+    state: Arc<State>,
+}
+
+struct State {
+    /// The requests that it takes at once; zero when it takes no more.
+    streams: AtomicUsize,
+    /// They are aborted on drop. Left to itself, hyper keeps the socket for as long as the receiver stalls.
+    tasks: Mutex<JoinSet<()>>,
+}
+
+#[derive(Clone)]
+struct Spawner(Weak<State>);
+
+impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Spawner {
+    fn execute(&self, task: F) {
+        let Some(state) = self.0.upgrade() else { return };
+        let mut tasks = state.tasks.lock();
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(task);
+    }
 }
 
 impl Share {
     pub async fn open(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> hyper::Result<Self> {
-        let (requests, mut driver) = http2::Builder::new(TokioExecutor::new())
+        let state = Arc::new(State { streams: MAX_STREAMS.into(), tasks: Mutex::default() });
+        let spawner = Spawner(Arc::downgrade(&state));
+        let (requests, mut driver) = http2::Builder::new(spawner.clone())
             // Until the receiver has said how many it takes.
             .initial_max_send_streams(MAX_STREAMS)
             .initial_stream_window_size(WINDOW_BYTES)
             .max_header_list_size(2 * WINDOW_BYTES)
             .handshake(TokioIo::new(stream))
             .await?;
-        let streams = Arc::new(AtomicUsize::new(MAX_STREAMS));
-        let shared = Arc::downgrade(&streams);
-        tokio::spawn(poll_fn(move |context| {
+        spawner.clone().execute(poll_fn(move |context| {
             let allowed =
                 |known| (known > 0).then_some(driver.current_max_send_streams().clamp(1, MAX_STREAMS));
-            shared.upgrade().map(|streams| streams.fetch_update(Relaxed, Relaxed, allowed));
-            Pin::new(&mut driver).poll(context)
+            spawner.0.upgrade().map(|state| state.streams.fetch_update(Relaxed, Relaxed, allowed));
+            Pin::new(&mut driver).poll(context).map(drop)
         }));
-        Ok(Self { requests, streams })
+        Ok(Self { requests, state })
     }
 
     /// Asked of the pool's share.
     pub fn has_room(&self) -> bool {
-        Arc::strong_count(&self.streams) <= self.streams.load(Relaxed)
+        Arc::strong_count(&self.state) <= self.state.streams.load(Relaxed)
     }
 
     pub fn is_open(&self) -> bool {
-        self.streams.load(Relaxed) > 0 && !self.requests.is_closed()
+        self.state.streams.load(Relaxed) > 0 && !self.requests.is_closed()
     }
 
     /// Lets the requests under way finish, and takes no more.
     pub fn retire(&self) {
-        self.streams.store(0, Relaxed);
+        self.state.streams.store(0, Relaxed);
     }
 }

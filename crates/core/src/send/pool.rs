@@ -197,7 +197,7 @@ impl HostPool<'_> {
         opened
     }
 
-    /// Takes a connection back after an exchange that began at `began`.
+    /// Takes a connection back after an exchange that began at `began`, or closes it.
     pub fn put(&self, connection: Connection, began: Instant) {
         if connection.is_reusable() {
             let now = Instant::now();
@@ -207,6 +207,11 @@ impl HostPool<'_> {
             if connection.share().is_none() {
                 self.keep(connection);
             }
+        } else if connection.share().is_some() {
+            let mut idle = self.host.idle.lock();
+            let before = idle.len();
+            idle.retain(|idle| idle.connection.is_reusable());
+            self.pool.idle.fetch_sub(before - idle.len(), Ordering::Relaxed);
         }
         self.host.changed.notify_one();
     }

@@ -1,0 +1,129 @@
+//! Connection settings as libpq takes them. tokio-postgres reads neither the PG* variables nor
+//! the TLS modes that verify.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use percent_encoding::percent_decode_str;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use tokio_postgres::Config;
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Takes one option out of a URL's query, or out of a list of `key=value`.
+fn take_option(conninfo: &mut String, name: &str) -> Option<String> {
+    let is_separator = |c: char| "?& ".contains(c);
+    let key = format!("{name}=");
+    let begins_option = |&(at, _): &(usize, &str)| at == 0 || conninfo[..at].ends_with(is_separator);
+    let (start, _) = conninfo.match_indices(&key).filter(begins_option).last()?;
+    let end = conninfo[start..].find(is_separator).map_or(conninfo.len(), |length| start + length + 1);
+    let taken: String = conninfo.drain(start..end).collect();
+    let value = taken[key.len()..].trim_end_matches(is_separator).trim_matches('\'');
+    Some(percent_decode_str(value).decode_utf8_lossy().into_owned())
+}
+
+pub fn parse(conninfo: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
+    let mut conninfo = angarium_core::text::trim(conninfo).to_owned();
+    let mode = take_option(&mut conninfo, "sslmode").or_else(|| variable("PGSSLMODE"));
+    let roots = take_option(&mut conninfo, "sslrootcert").or_else(|| variable("PGSSLROOTCERT"));
+    let mut config: Config =
+        conninfo.trim_end_matches(['?', '&']).parse().context("invalid --database-url")?;
+    fill_in(&mut config)?;
+
+    let (mode, verifies) = match mode.map(|mode| mode.trim().to_lowercase()).as_deref() {
+        Some("disable") => (SslMode::Disable, false),
+        None | Some("allow" | "prefer") if roots.is_none() => (SslMode::Prefer, false),
+        Some("allow" | "prefer") => (SslMode::Prefer, true),
+        Some("require") => (SslMode::Require, roots.is_some()),
+        None | Some("verify-ca" | "verify-full") => (SslMode::Require, true),
+        Some(other) => bail!("sslmode {other:?} is not one that libpq knows"),
+    };
+    config.ssl_mode(mode);
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let algorithms = provider.signature_verification_algorithms;
+    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let tls = if verifies {
+        tls.with_root_certificates(read_roots(roots.as_deref())?)
+    } else {
+        tls.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+    };
+    Ok((config, MakeRustlsConnect::new(tls.with_no_client_auth())))
+}
+
+fn fill_in(config: &mut Config) -> anyhow::Result<()> {
+    if config.get_ports().is_empty() {
+        for port in variable("PGPORT").iter().flat_map(|ports| ports.split(',')) {
+            config.port(port.trim().parse().context("PGPORT is not a port number")?);
+        }
+    }
+    if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+        for host in variable("PGHOST").as_deref().unwrap_or("/var/run/postgresql,/tmp").split(',') {
+            config.host(host.trim());
+        }
+    }
+    variable("PGUSER").filter(|_| config.get_user().is_none()).map(|user| config.user(user));
+    variable("PGDATABASE").filter(|_| config.get_dbname().is_none()).map(|name| config.dbname(name));
+    variable("PGPASSWORD")
+        .filter(|_| config.get_password().is_none())
+        .map(|password| config.password(password));
+    variable("PGOPTIONS").filter(|_| config.get_options().is_none()).map(|options| config.options(options));
+    if config.get_application_name().is_none() {
+        config.application_name(variable("PGAPPNAME").unwrap_or("angarium serve".into()));
+    }
+    Ok(())
+}
+
+fn read_roots(file: Option<&str>) -> anyhow::Result<RootCertStore> {
+    if let Some(file) = file.filter(|&file| file != "system") {
+        return Ok(angarium_core::send::read_ca_file(file.as_ref())?);
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    Ok(roots)
+}
+
+/// `prefer` and `require` encrypt without asking who the server is.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        rustls::crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        rustls::crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

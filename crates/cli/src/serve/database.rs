@@ -1,0 +1,77 @@
+//! Calling angarium's functions. Each call is one transaction with no named statement, so a pooler
+//! in transaction mode can stand in between.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use deadpool_postgres::{Manager, Object, Pool, Runtime};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Config, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(5);
+
+/// Above `angarium.handler_timeout`'s default, and below the patience of most senders.
+const WAIT_FOR_ANSWER: Duration = Duration::from_secs(20);
+
+pub struct Database {
+    pool: Pool,
+    tls: MakeRustlsConnect,
+    is_failing: AtomicBool,
+}
+
+impl Database {
+    pub fn new(config: Config, tls: MakeRustlsConnect, size: usize) -> anyhow::Result<Self> {
+        let pool = Pool::builder(Manager::new(config, tls.clone()))
+            .max_size(size)
+            .runtime(Runtime::Tokio1)
+            .wait_timeout(Some(WAIT_FOR_CONNECTION))
+            .create_timeout(Some(WAIT_FOR_CONNECTION))
+            .build()?;
+        Ok(Self { pool, tls, is_failing: false.into() })
+    }
+
+    /// The statement's row, once it has committed. A spell of failures is logged once.
+    pub async fn call(&self, statement: &str, arguments: &[(&(dyn ToSql + Sync), Type)]) -> Option<Row> {
+        let result = self.query(statement, arguments).await;
+        match (&result, self.is_failing.swap(result.is_err(), Ordering::Relaxed)) {
+            (Err(error), false) => eprintln!("the database cannot be used: {error:#}"),
+            (Ok(_), true) => eprintln!("the database is back"),
+            _ => {}
+        }
+        result.ok()
+    }
+
+    async fn query(&self, statement: &str, arguments: &[(&(dyn ToSql + Sync), Type)]) -> anyhow::Result<Row> {
+        let mut lease = Lease { database: self, unfinished: None };
+        let client = lease.unfinished.insert(self.pool.get().await?);
+        let rows = tokio::time::timeout(WAIT_FOR_ANSWER, client.query_typed(statement, arguments)).await?;
+        lease.unfinished = None;
+        // A server's error goes on to quote values, which may be secret.
+        let rows = rows.map_err(|error| {
+            error.as_db_error().map_or_else(|| anyhow!("{error}"), |db| anyhow!("{}", db.message()))
+        })?;
+        rows.into_iter().next().ok_or_else(|| anyhow!("it returned no row"))
+    }
+}
+
+/// A statement that is given up, after its time or by its client, must not hold up the next one.
+struct Lease<'a> {
+    database: &'a Database,
+    unfinished: Option<Object>,
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let Some(client) = self.unfinished.take() else { return };
+        let tls = self.database.tls.clone();
+        tokio::spawn(async move {
+            // The connection keeps its place in the pool until then, so the server's load stays bounded.
+            let wind_down =
+                async { (client.cancel_token().cancel_query(tls).await, client.batch_execute("").await) };
+            let _ = tokio::time::timeout(WAIT_FOR_ANSWER, wind_down).await;
+            drop(Object::take(client));
+        });
+    }
+}

@@ -1,0 +1,88 @@
+//! `angarium serve`: HTTP in front of the database. Every decision is the database's.
+
+mod body;
+mod connections;
+mod conninfo;
+mod database;
+mod portal;
+mod routes;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+
+use self::body::Bodies;
+use self::database::Database;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A postgresql:// URL or key=value string. What it leaves out comes from the PG* variables.
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true, default_value = "", hide_default_value = true)]
+    database_url: String,
+    /// The address and port to listen on.
+    #[arg(long, env = "ANGARIUM_LISTEN", default_value = "127.0.0.1:8780")]
+    listen: SocketAddr,
+    /// Where senders reach this server, such as https://hooks.example.com. Some sign that URL.
+    #[arg(long, env = "ANGARIUM_PUBLIC_URL", value_parser = parse_public_url)]
+    public_url: Option<String>,
+    /// The bearer token for /metrics. Without one, there is no such page.
+    #[arg(long, env = "ANGARIUM_METRICS_TOKEN", hide_env_values = true)]
+    metrics_token: Option<String>,
+    /// Database connections for inbound webhooks, and as many again for the API.
+    #[arg(long, env = "ANGARIUM_POOL_SIZE", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
+    pool_size: u16,
+    /// Clients at once. More wait to be accepted.
+    #[arg(long, env = "ANGARIUM_MAX_CONNECTIONS", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
+    max_connections: u32,
+    /// The largest inbound body that is read. angarium.max_inbound_bytes applies as well.
+    #[arg(long, env = "ANGARIUM_MAX_BODY_BYTES", default_value_t = 25 << 20)]
+    max_body_bytes: u32,
+}
+
+/// Inbound requests and the API each have their own, so that neither can starve the other.
+struct Side {
+    database: Database,
+    bodies: Bodies,
+}
+
+struct Server {
+    inbound: Side,
+    api: Side,
+    public_url: Option<String>,
+    metrics_token: Option<String>,
+}
+
+fn parse_public_url(given: &str) -> Result<String, &'static str> {
+    let url = url::Url::parse(given.trim()).ok();
+    url.filter(|url| ["http", "https"].contains(&url.scheme()) && url.query().or(url.fragment()).is_none())
+        .map(|url| url.as_str().trim_end_matches('/').to_owned())
+        .ok_or("give an http or https URL with no query")
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let (config, tls) = conninfo::parse(&options.database_url)?;
+    let side = |max_body_bytes| -> anyhow::Result<Side> {
+        let database = Database::new(config.clone(), tls.clone(), options.pool_size.into())?;
+        Ok(Side { database, bodies: Bodies::new(max_body_bytes) })
+    };
+    let server = Arc::new(Server {
+        inbound: side(options.max_body_bytes as usize)?,
+        api: side(1 << 20)?,
+        public_url: options.public_url,
+        metrics_token: options
+            .metrics_token
+            .map(|token| token.trim().to_owned())
+            .filter(|token| !token.is_empty()),
+    });
+    let listener = TcpListener::bind(options.listen)
+        .await
+        .with_context(|| format!("could not listen on {}", options.listen))?;
+    let stop = connections::stop_signal()?;
+    println!("listening on http://{}", listener.local_addr()?);
+    // Says at once if the database cannot be used. It may yet come up, so that is no reason to stop.
+    tokio::spawn(routes::health(axum::extract::State(Arc::clone(&server))));
+    connections::serve(listener, routes::router(server), options.max_connections, stop).await;
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! Each route is one call to the database.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
+use axum::http::header::{self, AsHeaderName, HeaderMap};
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+use serde_json::{Map, Value, json};
+use subtle::ConstantTimeEq;
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
+
+use super::{Server, portal};
+
+const RECEIVE: &str = "SELECT status, headers::text, body FROM angarium.receive($1, $2, $3::jsonb, $4, $5)";
+const API: &str = "SELECT status, headers::text, body FROM angarium.api($1, $2, $3, $4)";
+
+type Shared = State<Arc<Server>>;
+type Answer = Result<Response, Failed>;
+
+/// An answer that is this process's own, in the shape of the API's errors.
+pub struct Failed(StatusCode);
+
+const AWAY: Failed = Failed(StatusCode::SERVICE_UNAVAILABLE);
+
+impl IntoResponse for Failed {
+    fn into_response(self) -> Response {
+        let error = json!({"error": self.0.canonical_reason().map(str::to_lowercase)}).to_string();
+        let retry = (self.0 == AWAY.0).then_some([(header::RETRY_AFTER, "5")]);
+        (self.0, [(header::CONTENT_TYPE, "application/json")], retry, error).into_response()
+    }
+}
+
+pub fn router(server: Arc<Server>) -> Router {
+    Router::new()
+        .route("/in/{source}", any(receive))
+        .route("/in/{source}/", any(receive))
+        .route("/healthz", get(health))
+        .route("/metrics", get(metrics))
+        .route("/openapi.json", get(openapi))
+        .merge(portal::router())
+        .fallback(api)
+        .with_state(server)
+}
+
+async fn receive(State(server): Shared, Path(source): Path<String>, request: Request) -> Answer {
+    let (head, body) = request.into_parts();
+    let body = server.inbound.bodies.read(body).await.map_err(Failed)?;
+    let url = match &server.public_url {
+        Some(public) => format!("{public}{}", target(&head.uri)),
+        None => format!("http://{}{}", text(&head.headers, header::HOST), target(&head.uri)),
+    };
+    let fields: Map<_, _> =
+        head.headers.keys().map(|name| (name.to_string(), text(&head.headers, name).into())).collect();
+    let row = server
+        .inbound
+        .database
+        .call(
+            RECEIVE,
+            &[
+                (&source.replace('\0', "?"), Type::TEXT),
+                (&body.bytes, Type::BYTEA),
+                (&Value::Object(fields).to_string(), Type::TEXT),
+                (&url, Type::TEXT),
+                (&head.method.as_str(), Type::TEXT),
+            ],
+        )
+        .await;
+    respond(&row.ok_or(AWAY)?)
+}
+
+async fn api(State(server): Shared, request: Request) -> Answer {
+    let (head, body) = request.into_parts();
+    let body = server.api.bodies.read(body).await.map_err(Failed)?;
+    let row = server
+        .api
+        .database
+        .call(
+            API,
+            &[
+                (&text(&head.headers, header::AUTHORIZATION), Type::TEXT),
+                (&head.method.as_str(), Type::TEXT),
+                (&target(&head.uri), Type::TEXT),
+                (&body.bytes, Type::BYTEA),
+            ],
+        )
+        .await;
+    let headers = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((headers, respond(&row.ok_or(AWAY)?)?).into_response())
+}
+
+/// Shows that the database is there, with the extension, and that this role may use it.
+pub async fn health(State(server): Shared) -> Result<&'static str, Failed> {
+    server
+        .inbound
+        .database
+        .call("SELECT angarium.api(NULL, NULL, NULL)", &[])
+        .await
+        .map(|_| "ok\n")
+        .ok_or(AWAY)
+}
+
+async fn metrics(State(server): Shared, headers: HeaderMap) -> Answer {
+    let expected = server.metrics_token.as_ref().ok_or(Failed(StatusCode::NOT_FOUND))?;
+    let offered = text(&headers, header::AUTHORIZATION);
+    if offered.split_whitespace().last().unwrap_or_default().as_bytes().ct_ne(expected.as_bytes()).into() {
+        return Err(Failed(StatusCode::UNAUTHORIZED));
+    }
+    document(&server, "SELECT angarium.metrics()", "text/plain; version=0.0.4; charset=utf-8").await
+}
+
+async fn openapi(State(server): Shared) -> Answer {
+    document(&server, "SELECT angarium.openapi()::text", "application/json").await
+}
+
+async fn document(server: &Server, statement: &str, content_type: &'static str) -> Answer {
+    let row = server.api.database.call(statement, &[]).await.ok_or(AWAY)?;
+    Ok(([(header::CONTENT_TYPE, content_type)], row.get::<_, String>(0)).into_response())
+}
+
+fn target(uri: &Uri) -> &str {
+    uri.path_and_query().map_or("/", |target| target.as_str())
+}
+
+fn text(headers: &HeaderMap, name: impl AsHeaderName) -> String {
+    let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    values.collect::<Vec<_>>().join(", ")
+}
+
+/// From a row of `angarium.response`.
+fn respond(row: &Row) -> Answer {
+    let fields: Map<String, Value> = serde_json::from_str(row.get(1)).unwrap_or_default();
+    let response = Response::builder().status(row.get::<_, i32>(0) as u16);
+    let response = fields
+        .iter()
+        .fold(response, |response, (name, value)| response.header(name, value.as_str().unwrap_or_default()));
+    response.body(Body::from(row.get::<_, String>(2))).map_err(|_| Failed(StatusCode::INTERNAL_SERVER_ERROR))
+}

@@ -1,0 +1,127 @@
+-- The JSON API's routes that change something. The router has checked the token's right to the endpoint.
+
+CREATE FUNCTION angarium_internal.check_filter_text(filter text) RETURNS void
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'check_filter_text_wrapper';
+
+CREATE FUNCTION angarium_internal.api_body(body bytea) RETURNS jsonb
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ltrim(convert_from(coalesce(body, ''), 'UTF8'), E'\uFEFF')::jsonb;
+EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+    RAISE EXCEPTION 'the body is not valid JSON' USING ERRCODE = 'invalid_parameter_value';
+END
+$$;
+
+-- An object's member, or NULL if it is absent or null. Every array in a request is one of strings.
+CREATE FUNCTION angarium_internal.api_member(object jsonb, name text, type text, is_required boolean DEFAULT false)
+RETURNS jsonb IMMUTABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    value jsonb := nullif(object -> name, 'null');
+BEGIN
+    IF value IS NULL AND is_required THEN
+        RAISE EXCEPTION '% is required', name USING ERRCODE = 'invalid_parameter_value';
+    ELSIF jsonb_typeof(value) <> type OR type = 'array' AND value @? 'strict $[*] ? (@.type() != "string")' THEN
+        RAISE EXCEPTION '% must be a JSON %', name, replace(type, 'array', 'array of strings')
+            USING ERRCODE = 'invalid_parameter_value';
+    END IF;
+    RETURN value;
+END
+$$;
+
+CREATE FUNCTION angarium_internal.api_texts(list jsonb) RETURNS text[]
+IMMUTABLE STRICT LANGUAGE sql RETURN ARRAY(SELECT jsonb_array_elements_text(list));
+
+-- The endpoint with a request's attributes applied. null resets one, and unknown ones are ignored.
+CREATE FUNCTION angarium_internal.api_configure(
+    token angarium_internal.tokens, endpoint angarium_internal.endpoints, body jsonb
+) RETURNS angarium_internal.endpoints
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    given jsonb := angarium_internal.api_member(body, 'endpoint', 'object', is_required => true)
+        - ARRAY(SELECT unnest('{filter, rate_limit}'::text[]) EXCEPT SELECT unnest(token.attributes));
+    -- Sending a control's current value changes nothing, and so needs no permission.
+    opens boolean := nullif(angarium_internal.api_member(given, 'allow_private_network', 'boolean')::boolean,
+        endpoint.allow_private_network IS TRUE);
+    networks cidr[] := nullif(
+        angarium_internal.parse_networks(angarium_internal.api_texts(angarium_internal.api_member(given, 'allowed_networks', 'array'))),
+        coalesce(endpoint.allowed_networks, '{}'));
+    denied text[] := ARRAY(
+        SELECT control FROM (VALUES ('allow_private_network', opens IS NOT NULL), ('allowed_networks', networks IS NOT NULL))
+            AS controls (control, is_changed)
+        WHERE is_changed AND control <> ALL (token.attributes));
+    filter text := angarium_internal.api_member(given, 'filter', 'string') #>> '{}';
+BEGIN
+    IF denied <> '{}' THEN
+        RAISE EXCEPTION '% is not permitted', array_to_string(denied, ' or ') USING ERRCODE = 'insufficient_privilege';
+    END IF;
+    PERFORM angarium_internal.check_filter_text(filter);
+    endpoint := angarium_internal.reset_options(endpoint, ARRAY(
+        SELECT option FROM unnest('{name, custom_headers, filter, rate_limit}'::text[]) option WHERE given -> option = 'null'));
+    endpoint := angarium_internal.configure_address(endpoint,
+        angarium_internal.api_member(given, 'url', 'string', is_required => given ? 'url' OR endpoint.url IS NULL) #>> '{}',
+        opens, networks::text[], may_open => 'allow_private_network' = ANY (token.attributes));
+    RETURN angarium_internal.configure(endpoint,
+        coalesce(angarium_internal.api_texts(angarium_internal.api_member(given, 'subscribed_events', 'array')),
+                 endpoint.subscribed_events, '{*}'),
+        angarium_internal.api_member(given, 'name', 'string') #>> '{}',
+        angarium_internal.api_member(given, 'custom_headers', 'object'),
+        rate_limit => angarium_internal.api_member(given, 'rate_limit', 'number')::double precision,
+        filter => filter::jsonpath);
+END
+$$;
+
+CREATE FUNCTION angarium_internal.api_instant(body jsonb, name text, is_required boolean) RETURNS timestamptz
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    given text := btrim(angarium_internal.api_member(body, name, 'string', is_required) #>> '{}');
+BEGIN
+    IF given !~* '^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$' THEN
+        RAISE EXCEPTION '% must be a time with its zone, such as 2026-07-04T12:00:00Z', name
+            USING ERRCODE = 'invalid_parameter_value';
+    END IF;
+    RETURN given;
+END
+$$;
+
+CREATE FUNCTION angarium_internal.api_write(
+    operation text, token angarium_internal.tokens, endpoint angarium_internal.endpoints, id uuid, body jsonb
+) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    secret text;
+    object jsonb;
+BEGIN
+    CASE operation
+    WHEN 'create_endpoint' THEN
+        endpoint := angarium_internal.api_configure(token, angarium_internal.new_endpoint(
+            token.owner, CASE WHEN token.create_unverified THEN 'unverified' ELSE 'enabled' END, one_off => false), body);
+        secret := angarium_internal.insert_endpoint(endpoint, NULL);
+    WHEN 'update_endpoint' THEN
+        PERFORM angarium_internal.save_endpoint(angarium_internal.api_configure(token, angarium_internal.lock_endpoint(id), body));
+    WHEN 'rotate_secret' THEN secret := angarium.rotate_secret(id);
+    WHEN 'pause_endpoint' THEN PERFORM angarium.pause_endpoint(id);
+    WHEN 'enable_endpoint' THEN PERFORM angarium.enable_endpoint(id);
+    WHEN 'verify_endpoint' THEN PERFORM angarium.verify_endpoint(id);
+    WHEN 'ping' THEN id := angarium.ping(id);
+    WHEN 'redeliver' THEN PERFORM angarium.redeliver(id);
+    WHEN 'delete_endpoint' THEN
+        PERFORM angarium.delete_endpoint(id);
+        RETURN NULL;
+    WHEN 'replay' THEN
+        RETURN jsonb_build_object('replayed', angarium.replay(
+            id, angarium_internal.api_instant(body, 'since', true), angarium_internal.api_instant(body, 'until', false)));
+    END CASE;
+
+    IF operation IN ('ping', 'redeliver') THEN
+        RETURN jsonb_build_object('delivery', angarium_internal.api_object(angarium_internal.find_delivery(id)));
+    END IF;
+    object := angarium_internal.api_object(angarium_internal.find_endpoint(endpoint.id));
+    -- A receiver verifies ed25519 with the public key, so the private one stays here.
+    secret := coalesce(object ->> 'public_key', secret);
+    RETURN CASE operation
+        WHEN 'create_endpoint' THEN jsonb_build_object('endpoint', object || jsonb_build_object('signing_secret', secret))
+        WHEN 'rotate_secret' THEN jsonb_build_object('endpoint', object, 'signing_secret', secret)
+        ELSE jsonb_build_object('endpoint', object)
+    END;
+END
+$$;

@@ -1,1 +1,0 @@
-SELECT nextval('angarium_internal.ordinals')

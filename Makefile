@@ -4,7 +4,7 @@ export PG_CONFIG
 
 VENV := target/venv/bin
 
-.PHONY: build install demo test lint bench clean
+.PHONY: build install demo test test-server test-versions test-citus lint fuzz bench soak clean
 
 build:
 	@scripts/setup build
@@ -16,18 +16,36 @@ install: build
 demo: build
 	@scripts/demo $(if $(STAY),--stay)
 
-test: build
-	@scripts/setup test
+test: test-server
 	cargo test --locked --package angarium-core
-	$(VENV)/pytest $(PYTEST_ARGS)
 
-lint:
-	@scripts/setup build test lint
+test-server: build
+	@scripts/setup test
+	$(VENV)/pytest --numprocesses 3 --dist worksteal $(PYTEST_ARGS)
+
+VERSIONS ?= 15 16 17 18
+test-versions:
+	@scripts/test-versions $(VERSIONS)
+
+FUZZ_SECONDS ?= 300
+fuzz:
+	cargo fuzz --version || cargo install --locked cargo-fuzz
+	mkdir -p target/fuzz/corpus
+	cargo fuzz run --sanitizer none --target-dir target/fuzz parsers target/fuzz/corpus crates/core/tests/parsers/inputs \
+		-- -max_total_time=$(FUZZ_SECONDS) -timeout=2 -rss_limit_mb=512 -artifact_prefix=target/fuzz/
+
+soak: build
+	@scripts/setup test
+	@$(VENV)/python -m bench.soak $(SOAK_ARGS)
+
+lint: build
+	@scripts/setup test lint
 	cargo fmt --all --check
 	scripts/cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
+	$(VENV)/pytest tests/lint_sql.py
 	$(VENV)/shellcheck --external-sources scripts/* .ci/run
 	PATH="$(CURDIR)/target/node/bin:$$PATH" oxlint --deny-warnings bench/baseline-job/worker.js crates/cli/portal
 	PATH="$(CURDIR)/target/node/bin:$$PATH" tsc --project crates/cli/portal/jsconfig.json

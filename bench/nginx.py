@@ -16,6 +16,7 @@ CONFIG = """
         listen 127.0.0.1:{tls} ssl backlog=4096;
         ssl_certificate server.pem; ssl_certificate_key server.pem; ssl_protocols TLSv1.2 TLSv1.3;
         location = /status {{ stub_status; }}
+        location = /fails {{ return 500; }}
         location / {{ return 200 ok; }}
     }}
 """

@@ -8,6 +8,7 @@ import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from tests.harness.waiting import wait_for
 
@@ -22,6 +23,10 @@ def payload(size: int = 1000) -> str:
     words = random.Random(1)
     fields = {f"field_{n:05}": words.randbytes(16).hex() for n in range(max(1, size // 51))}
     return f"'{json.dumps(fields)}'"
+
+
+def private_megabytes(pid: int) -> float:
+    return int(re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 def finish(sender: Sender, nginx: Nginx, before: int, count: int) -> None:

@@ -60,6 +60,7 @@ BEGIN
     secret := coalesce(secret, angarium_internal.generate_secret(angarium_internal.wants_ed25519(endpoint.signing)));
     endpoint := angarium_internal.with_secret(endpoint, secret);
     endpoint.created_at := endpoint.updated_at;
+    PERFORM angarium_internal.take_id_if_new();
     INSERT INTO angarium_internal.endpoints SELECT (endpoint).*;
     RETURN angarium_internal.fitting_secret(endpoint, secret);
 END

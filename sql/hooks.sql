@@ -12,8 +12,9 @@ BEGIN
     DELETE FROM angarium_internal.url_predicate WHERE only_row;
     INSERT INTO angarium_internal.url_predicate (handler)
     SELECT angarium_internal.make_handler(predicate, 'text', 'boolean') WHERE predicate IS NOT NULL;
-    -- The nil id stands for every endpoint.
-    PERFORM angarium_internal.note_change('00000000-0000-0000-0000-000000000000', '(application)');
+    -- A small id stands for every endpoint of the worker with that number.
+    PERFORM angarium_internal.note_change(lpad(to_hex(n), 32, '0')::uuid, '(application)')
+    FROM generate_series(0, current_setting('angarium.workers')::integer - 1) n;
 END
 $$;
 SELECT angarium_internal.describe('set_url_predicate',
@@ -38,8 +39,9 @@ DECLARE
     answer angarium_internal.hook_answer := angarium_internal.ask_url_predicate(endpoint);
 BEGIN
     IF answer.error IS NOT NULL THEN
-        RAISE EXCEPTION '%', answer.error
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'Use a URL that the function of set_url_predicate accepts.';
+        RAISE EXCEPTION 'endpoint URL is refused'
+            USING ERRCODE = 'invalid_parameter_value', DETAIL = answer.error,
+                  HINT = 'Use a URL that the function of set_url_predicate accepts.';
     END IF;
 END
 $$;

@@ -34,14 +34,14 @@ BEGIN
             ('receive', '{receive}'),
             ('metrics', '{metrics}'),
             ('api', '{api, openapi}'),
-            ('read', '{wait_for, inbound_counts}'),
+            ('read', '{wait_for, inbound_counts, health}'),
             ('manage', '{create_endpoint, update_endpoint, delete_endpoint, pause_endpoint, enable_endpoint,
                          verify_endpoint, rotate_secret, signing_secret, ping, send, redeliver, cancel, preview,
                          replay, watch, unwatch, define_event, undefine_event, on_event, off_event,
                          create_token, revoke_token,
                          create_source, update_source, delete_source, rotate_source_secret, route, route_schema, unroute,
                          signed_request, replay_message, retry_later, decline, respond}'),
-            ('admin', '{may_open_private_network, set_url_predicate, prune, delete_owner}')
+            ('admin', '{may_open_private_network, set_url_predicate, prune, delete_owner, resume, rotate_key}')
         ) AS opened (needs, functions)
         JOIN pg_proc p ON p.proname = ANY (opened.functions)
         WHERE opened.needs = ANY (levels) AND p.oid IN (SELECT angarium_internal.members('pg_proc'))

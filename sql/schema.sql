@@ -34,6 +34,9 @@ STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'parse_owner_wrapper';
 CREATE FUNCTION angarium_internal.wake_worker(duty text) RETURNS void
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'wake_worker_wrapper';
 
+CREATE FUNCTION angarium_internal.is_mine(endpoint_id uuid) RETURNS boolean
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'is_mine_wrapper';
+
 CREATE FUNCTION angarium_internal.seal(row_id uuid, purpose text, plain text) RETURNS bytea
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'seal_wrapper';
 

@@ -63,6 +63,7 @@ BEGIN
     source.created_at := source.updated_at;
     PERFORM angarium_internal.check_source(source, secret);
 
+    PERFORM angarium_internal.take_id_if_new();
     INSERT INTO angarium_internal.sources SELECT (source).* ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'source "%" already exists', source.name

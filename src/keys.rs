@@ -42,3 +42,18 @@ fn unseal(row: pgrx::Uuid, purpose: &str, sealed: &[u8]) -> String {
     let (row, purpose) = binding(row, purpose);
     read().and_then(|keys| keys.open(row, purpose, sealed)).or_raise()
 }
+
+/// One row for each key, the sealing one first; or one that says why there is none.
+#[pg_extern(sql = false)]
+fn keys_in_file() -> TableIterator<'static, (name!(key_id, Option<String>), name!(problem, Option<String>))> {
+    let in_hex = |id| (Some(format!("{:016x}", u64::from_be_bytes(id))), None);
+    TableIterator::new(match read() {
+        Ok(keys) => keys.key_ids().into_iter().map(in_hex).collect(),
+        Err(why) => vec![(None, Some(why.message))],
+    })
+}
+
+#[pg_extern(sql = false)]
+fn add_key() {
+    read().and_then(|_| Keyring::add_key(&settings::key_file())).or_raise();
+}

@@ -67,7 +67,9 @@ fn render_metrics(queue_rows: i64) -> String {
         )
     };
     let mut text = String::new();
-    metrics.render(&mut text, queue_rows.max(0) as u64).expect("writing to a string cannot fail");
+    let in_flight =
+        shared::roster().senders(catalog::current_database()).map(|seat| seat.in_flight.load(SeqCst)).sum();
+    metrics.render(&mut text, queue_rows.max(0) as u64, in_flight).expect("writing to a string cannot fail");
     text
 }
 

@@ -1,4 +1,4 @@
-//! The `angarium.*` settings. All change on reload, and none through `SET`.
+//! The `angarium.*` settings. All but `workers` change on reload, and none through `SET`.
 
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -16,6 +16,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 
 use crate::pg::error::OrRaise;
 use crate::pg::guc::{self, Check, Text};
+use crate::workers::share::MAX_WORKERS;
 
 const DEFAULT_USER_AGENT: &CStr =
     match CStr::from_bytes_with_nul(concat!("Angarium/", env!("CARGO_PKG_VERSION"), "\0").as_bytes()) {
@@ -71,6 +72,7 @@ static NAMESERVERS: Text = Text::new(Some(c""));
 static CA_FILE: Text = Text::new(Some(c""));
 static PROXY: Text = Text::new(Some(c""));
 static KEY_FILE: Text = Text::new(Some(c"angarium.key"));
+static WORKERS: Number = Number::new(1);
 static MAX_CONCURRENCY: Number = Number::new(2560);
 static ENDPOINT_CONCURRENCY: Number = Number::new(64);
 static MAX_BYTES_IN_FLIGHT: Number = Number::new(128 * MEGABYTE);
@@ -143,6 +145,8 @@ pub fn define() {
     GucRegistry::define_enum_guc(c"angarium.log_attempts",
         c"Which attempts get a line in the server's log.", c"", &LOG_ATTEMPTS, GucContext::Sighup, plain());
 
+    GucRegistry::define_int_guc(c"angarium.workers",
+        c"Delivery workers that share each database's endpoints.", c"", &WORKERS, 1, MAX_WORKERS.into(), GucContext::Postmaster, plain());
     number(c"angarium.max_concurrency", &MAX_CONCURRENCY, 1, 100_000, plain(),
         c"Requests that a worker has in flight at most.");
     number(c"angarium.endpoint_concurrency", &ENDPOINT_CONCURRENCY, 1, 100_000, plain(),
@@ -228,6 +232,10 @@ fn positive(setting: &Number) -> usize {
 /// A relative path is in the data directory, which is every server process's working directory.
 pub fn key_file() -> PathBuf {
     string(&KEY_FILE).into()
+}
+
+pub fn workers() -> u8 {
+    WORKERS.get() as u8
 }
 
 pub fn max_payload_bytes() -> usize {

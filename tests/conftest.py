@@ -36,10 +36,10 @@ def nameserver(running_nameserver):
     return running_nameserver
 
 
-def started(stack, installation, nameserver, descriptors=None, **settings):
+def started(stack, installation, nameserver, limits=None, **settings):
     settings = {"angarium.nameservers": nameserver.address, "max_prepared_transactions": 4, **settings}
     cluster = Cluster(installation, stack.enter_context(scratch()), **settings)
-    cluster.descriptors = descriptors
+    cluster.limits = limits or {}
     return stack.enter_context(cluster)
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -11,6 +12,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from .harness.database import refused
+from .harness.nameserver import SILENT
 from .harness.receiver import Reply
 from .harness.waiting import wait_for
 
@@ -254,3 +256,20 @@ def test_schemathesis_finds_nothing(db, client, receiver, nameserver, tmp_path):
     done = subprocess.run(command + options, cwd=tmp_path, env={}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
     assert not nameserver.queries and "WARNING" not in db.cluster.log()
+
+
+def test_stored_headers_do_not_follow_a_url_to_another_host(db, api):
+    endpoint = db.call("create_endpoint", "https://app.test/", owner=1, custom_headers='{"X-Key": "hidden"}').id
+    assert patch(api, endpoint, url="https://app.test/v2").status_code == 200
+    assert "not for another host" in details(patch(api, endpoint, url="https://mine.test/"))
+    assert patch(api, endpoint, url="https://mine.test/", custom_headers=None).status_code == 200
+
+
+def test_one_tokens_slow_requests_leave_connections_for_others(db, client, api, nameserver):
+    nameserver.zone["app.test"] = SILENT
+    db.configure(open_timeout="2s")
+    with ThreadPoolExecutor(10) as pool:
+        slow = [pool.submit(create, api) for _ in range(10)]
+        wait_for(lambda: nameserver.queries)
+        assert client(2).get("/endpoints").status_code == 200 and not any(each.done() for each in slow)
+        nameserver.zone.clear()

@@ -148,3 +148,7 @@ def test_the_worker_publishes_statistics_for_autovacuum(db, receiver):
     counted = "SELECT n_tup_del, n_tup_hot_upd FROM pg_stat_user_tables WHERE relname = 'queue'"
     wait_for(lambda: db.row(counted).n_tup_del == 10_000, timeout=5)
     assert db.row(counted).n_tup_hot_upd >= 10_000
+    db.run("ALTER SYSTEM SET autovacuum_naptime = 1")
+    db.dispatch_many(500)
+    db.configure()
+    wait_for(lambda: db.value("SELECT autovacuum_count FROM pg_stat_user_tables WHERE relname = 'queue'"), timeout=90)

@@ -1,5 +1,6 @@
 """Caps, shares and bounds while receivers are slow."""
 
+import resource
 from pathlib import Path
 
 from .harness.database import Database
@@ -71,7 +72,7 @@ def test_payloads_in_flight_stay_within_their_budget(db, receiver):
 
 
 def test_slow_deliveries_fit_a_limit_of_1024_descriptors(own_cluster, receiver):
-    db = Database.create(own_cluster(descriptors=1024), "app")
+    db = Database.create(own_cluster(limits={resource.RLIMIT_NOFILE: 1024}), "app")
     receiver.script("/", Reply(delay=0.2))
     for n in range(100):
         # Each host has idle connections of its own, which count against the limit too.

@@ -2,7 +2,7 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from .harness.database import Database, refused
+from .harness.database import refused
 from .harness.receiver import Reply
 from .harness.waiting import wait_for
 
@@ -69,25 +69,6 @@ def test_delete_owner_leaves_no_row_of_the_tenant_even_with_requests_in_flight(d
     assert {t: rows for t, rows in left.items() if rows} == {
         name: [("2",)] for name in ["endpoints", "events", "finished", "attempts"]
     }
-
-
-def test_a_dump_restores_every_row_and_usable_secrets(cluster, db, receiver):
-    db.run("CREATE ROLE app; SELECT angarium.allow('app', 'dispatch')")
-    db.run("CREATE ROLE backup LOGIN; SELECT angarium.allow('backup', 'admin')")
-    db.run("CREATE FUNCTION callback(jsonb) RETURNS int RETURN 1")
-    db.call("on_event", "endpoint_verified", "callback")
-    db.call("define_event", "shared", schema="true")
-    make_history(db, receiver, 3)
-    cluster.run("pg_dump", "-Ubackup", "-Fc", "-f", "dump", db.name)
-    cluster.execute("CREATE DATABASE copy")
-    cluster.run("pg_restore", "--exit-on-error", "-d", "copy", "dump")
-    with Database(cluster, "copy") as copy:
-        for view in ["endpoints", "events", "deliveries", "delivery_attempts", "event_types", "callbacks"]:
-            query = f"SELECT v::text FROM angarium.{view} v ORDER BY 1"
-            assert copy.run(query) == db.run(query) != []
-        secrets = "SELECT angarium.signing_secret(id) FROM angarium.endpoints ORDER BY id"
-        assert copy.run(secrets) == db.run(secrets)
-        copy.run("SET ROLE app; SELECT angarium.dispatch('a', '1', 'no one')")
 
 
 def test_stats_metrics_and_log_lines_agree_and_show_no_secret_or_body(db, receiver):

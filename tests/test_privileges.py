@@ -1,5 +1,8 @@
 """What is closed, and what allow() opens."""
 
+import re
+from contextlib import suppress
+
 import psycopg
 import pytest
 
@@ -8,7 +11,7 @@ from .harness.database import Database, refused
 PUBLIC = {"sign", "verify", "hmac_check"}
 READ = {"endpoints", "events", "deliveries", "delivery_attempts", "endpoint_stats", "event_types"}
 READ |= {"callbacks", "callback_failures", "metrics", "wait_for"}
-READ |= {"sources", "routes", "inbox", "rejections", "inbound_counts", "tokens"}
+READ |= {"sources", "routes", "inbox", "rejections", "inbound_counts", "tokens", "health"}
 MANAGE = {f"{verb}_endpoint" for verb in ["create", "update", "delete", "pause", "enable", "verify"]}
 MANAGE |= {"dispatch", "rotate_secret", "signing_secret", "ping", "send", "redeliver", "cancel", "preview"}
 MANAGE |= {"replay", "watch", "unwatch", "define_event", "undefine_event", "on_event", "off_event"} | READ
@@ -16,14 +19,15 @@ MANAGE |= {"create_source", "update_source", "delete_source", "rotate_source_sec
 MANAGE |= {"route", "route_schema", "unroute", "replay_message", "retry_later", "decline", "respond"}
 MANAGE |= {"create_token", "revoke_token", "api", "openapi"}
 DUMPED = {"inbox_queue", "queue", "finished", "attempts", "callback_runs", "url_predicate"}
-DUMPED |= {"missed", "idempotency_keys"}
+DUMPED |= {"missed", "idempotency_keys", "copied_from"}
+ADMIN = {"receive", "may_open_private_network", "set_url_predicate", "prune", "delete_owner", "resume", "rotate_key"}
 LEVELS = {
     "dispatch": {"dispatch"},
     "receive": {"receive"},
     "serve": {"receive", "metrics", "api", "openapi"},
     "read": READ,
     "manage": MANAGE,
-    "admin": MANAGE | {"receive", "may_open_private_network", "set_url_predicate", "prune", "delete_owner"} | DUMPED,
+    "admin": MANAGE | ADMIN | DUMPED,
 }
 
 REACHABLE = """
@@ -123,3 +127,63 @@ def test_every_public_object_has_a_comment_and_every_definer_a_fixed_path(db):
         SELECT relname FROM pg_class
         WHERE relnamespace = 'angarium'::regnamespace AND relkind = 'v' AND obj_description(oid, 'pg_class') IS NULL
     """)
+
+
+# One call of each function that reads or writes, on a database that has one of everything.
+CALLS = {
+    "dispatch": "'a', '1', idempotency_key => 'k', ordering_key => 'k'",
+    "receive": "'in', '', '{}'",
+    "api": "'none', 'GET', '/token'",
+    "create_endpoint": "'https://app.test/'",
+    "update_endpoint": "'{endpoint}', name => 'b'",
+    "replay": "'{endpoint}', '-infinity'",
+    "send": "'https://app.test/', 'a', '1'",
+    "create_token": "1",
+    "revoke_token": "'none'",
+    "create_source": "'other', 'stripe', 'secret'",
+    "signed_request": "'in', ''",
+    "define_event": "'a'",
+    "prune": "'1 day'",
+    "delete_owner": "1",
+    "set_url_predicate": "NULL",
+    **dict.fromkeys(["health", "metrics", "openapi", "resume", "rotate_key"], ""),
+    **dict.fromkeys(["ping", "signing_secret", "rotate_secret", "pause_endpoint", "delete_endpoint"], "'{endpoint}'"),
+    **dict.fromkeys(["preview", "cancel", "redeliver"], "'{delivery}'"),
+}
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_each_level_can_use_what_it_is_granted_and_is_refused_the_rest(own_cluster, receiver, level):
+    db = Database.create(own_cluster(), "app")
+    db.run(f"CREATE ROLE app LOGIN; SELECT angarium.allow('app', '{level}')")
+    db.source()
+    endpoint = db.endpoint(receiver.url()).id
+    ids = {"{endpoint}": endpoint, "{delivery}": db.call("ping", endpoint)[0]}
+    uses = {name: f"SELECT angarium.{name}({arguments})" for name, arguments in CALLS.items()}
+    for (view,) in db.run("SELECT viewname FROM pg_views WHERE schemaname = 'angarium'"):
+        uses[view] = f"SELECT * FROM angarium.{view}"
+
+    app, worked = db.another("app"), set()
+    for name, query in uses.items():
+        with suppress(psycopg.errors.InsufficientPrivilege), app.connection.transaction(force_rollback=True):
+            app.run(re.sub(r"\{\w+\}", lambda place: str(ids[place[0]]), query))
+            worked.add(name)
+    assert worked == LEVELS[level] & uses.keys()
+
+
+def test_a_watched_tables_writer_lends_its_search_path_and_casts_no_rights(db, receiver):
+    db.configure(strict_events="on")
+    db.endpoint(receiver.url(), filter='$.new.who == "app"')
+    db.call("define_event", "t.created", schema="true")
+    db.run("CREATE ROLE app LOGIN; CREATE SCHEMA own AUTHORIZATION app; SELECT angarium.allow('app', 'manage')")
+    db.another("app").run("""
+        SET search_path = own, pg_catalog;
+        CREATE FUNCTION trap(text, text) RETURNS boolean LANGUAGE sql RETURN 1 / (length($1) * 0) = 1;
+        CREATE OPERATOR = (FUNCTION = trap, LEFTARG = text, RIGHTARG = text);
+        CREATE TYPE mood AS ENUM ('a');
+        CREATE FUNCTION who(mood) RETURNS json RETURN to_json(current_user);
+        CREATE CAST (mood AS json) WITH FUNCTION who;
+        CREATE TABLE t (who mood);
+        SELECT angarium.watch('t', 't', '{who}'), angarium.dispatch('t.created', '1', idempotency_key => 'k');
+        INSERT INTO t VALUES ('a')""")
+    assert receiver.wait()[0].json["data"] == {"new": {"who": "app"}}

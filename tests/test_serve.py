@@ -3,34 +3,19 @@
 import json
 import shutil
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
-import stripe
 import trustme
 from twilio.request_validator import RequestValidator
 
 from .harness.cluster import SERVER_USER
 from .harness.database import Database
 from .harness.programs import angarium, free_port
+from .harness.serving import http, post_stripe, serving
 from .harness.waiting import wait_for
-
-http = httpx.Client(trust_env=False, timeout=30)
-
-
-def serving(db, *options, **variables):
-    return angarium(
-        "serve", "--database-url", db.cluster.url(db.name), "--listen", "127.0.0.1:0", *options, **variables
-    )
-
-
-def post_stripe(origin, body='{"id": "evt_1", "type": "a"}'):
-    now = int(time.time())
-    signature = stripe.WebhookSignature._compute_signature(f"{now}.{body}", "whsec_c2VjcmV0")
-    return http.post(f"{origin}/in/in", content=body, headers={"Stripe-Signature": f"t={now},v1={signature}"})
 
 
 def dial(origin):
@@ -139,6 +124,8 @@ def test_tls_to_postgres_with_the_usual_variables(own_cluster, authority, tmp_pa
 
     assert [status(), status(PGSSLMODE="require"), status(PGSSLMODE="disable")] == [200, 200, 503]
     assert status(f"postgresql://web@127.0.0.1:{port}/app?sslmode=verify-full&sslrootcert={right}") == 200
+    assert status("postgresql://127.0.0.1/app") == status("hostaddr=127.0.0.1\nsslmode = require") == 200
+    assert status("sslmode = disable") == 503
     assert status("sslmode=verify-full dbname=app", PGSSLROOTCERT=wrong) == status(PGSSLMODE="verify-full") == 503
 
 

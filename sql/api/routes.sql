@@ -69,7 +69,7 @@ BEGIN
     endpoint := angarium_internal.api_find_endpoint(policy, segments[1], segments[2]);
     IF segments[2] IS NOT NULL AND endpoint.id IS NULL THEN
         RETURN angarium_internal.api_error(404, 'not found');
-    ELSIF route.action <> ALL (policy.actions) THEN
+    ELSIF route.action IS NOT NULL AND route.action <> ALL (policy.actions) THEN
         RETURN angarium_internal.api_error(403, 'forbidden');
     ELSIF octet_length(body) > 1 << 18 THEN
         RETURN angarium_internal.api_error(413, 'the body is larger than 256 kB');

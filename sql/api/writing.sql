@@ -49,6 +49,7 @@ DECLARE
         SELECT control FROM (VALUES ('allow_private_network', opens IS NOT NULL), ('allowed_networks', networks IS NOT NULL))
             AS controls (control, is_changed)
         WHERE is_changed AND control <> ALL (token.attributes));
+    host text := substring(endpoint.url FROM '//(\[[^]]*\]|[^:/]*)');
     filter text := angarium_internal.api_member(given, 'filter', 'string') #>> '{}';
 BEGIN
     IF denied <> '{}' THEN
@@ -60,6 +61,12 @@ BEGIN
     endpoint := angarium_internal.configure_address(endpoint,
         angarium_internal.api_member(given, 'url', 'string', is_required => given ? 'url' OR endpoint.url IS NULL) #>> '{}',
         opens, networks::text[], may_open => 'allow_private_network' = ANY (token.attributes));
+    -- Or the holder of a token could read them at a host of its own.
+    IF substring(endpoint.url FROM '//(\[[^]]*\]|[^:/]*)') <> host
+        AND (endpoint.sealed_headers IS NOT NULL AND NOT given ? 'custom_headers' OR endpoint.header_source IS NOT NULL) THEN
+        RAISE EXCEPTION 'the stored headers are not for another host: give the custom headers again, or remove them'
+            USING ERRCODE = 'invalid_parameter_value';
+    END IF;
     RETURN angarium_internal.configure(endpoint,
         coalesce(angarium_internal.api_texts(angarium_internal.api_member(given, 'subscribed_events', 'array')),
                  endpoint.subscribed_events, '{*}'),

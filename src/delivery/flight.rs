@@ -22,6 +22,7 @@ use super::tally::Tallies;
 use crate::pg::datum::Time;
 use crate::pg::{error, process};
 use crate::settings::Settings;
+use crate::workers::share;
 
 /// A delivery that was claimed ahead goes back to the queue if its endpoint turns this slow.
 const MAX_WAIT_FOR_SLOT: Duration = Duration::from_secs(1);
@@ -242,9 +243,8 @@ impl Flight {
     }
 
     /// Stops what was claimed under the endpoint's old state, and looks at its whole queue again.
-    /// The nil id stands for a change that concerns every endpoint.
     pub fn endpoint_changed(&mut self, endpoint: Uuid, owner: &str) {
-        if endpoint.is_nil() {
+        if share::stands_for_all(endpoint) {
             self.directory.forget_all();
             return self.recall(|_| true);
         }

@@ -18,7 +18,6 @@ use pgrx::prelude::*;
 use self::discover::Discovery;
 use self::flight::Flight;
 use self::pace::Pace;
-use crate::metrics;
 use crate::pg::datum::Time;
 use crate::pg::{guc, process, transaction};
 use crate::workers::Shift;
@@ -77,7 +76,9 @@ impl Worker {
     /// In one transaction, record the last results, learn what is new, and claim. Then send.
     fn round(&mut self) {
         process::pause(self.pace.delay_next_round());
-        process::report_activity(true, "recording and claiming deliveries");
+        if self.shift.is_working() {
+            process::report_activity(true, "recording and claiming deliveries");
+        }
         let may_claim = self.may_claim();
         let Self { shift, flight, discovery, .. } = self;
         flight.collect();
@@ -120,8 +121,10 @@ impl Worker {
 
     /// Returns when another round is due, or else with the time at which to be started again.
     fn wait_for_work(&mut self) -> Option<Time> {
-        process::report_activity(false, &self.flight.describe());
-        metrics::current().in_flight.set(self.flight.scheduler.slots() as u64);
+        if self.shift.is_working() {
+            process::report_activity(false, &self.flight.describe());
+        }
+        self.shift.report_in_flight(self.flight.scheduler.slots());
         let since = Instant::now();
         loop {
             if process::reload_settings() {

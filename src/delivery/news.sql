@@ -16,3 +16,4 @@ FROM (
     WHERE scheduled AND due_at > $2 AND due_at <= $3
 ) AS news
 GROUP BY endpoint_id, owner
+HAVING angarium_internal.is_mine(endpoint_id)

@@ -1,7 +1,7 @@
 -- $1 this worker's token. Releases the claims of workers that have died, and counts those
 -- released and those found. An interrupted attempt is logged but not counted.
 WITH orphan AS (
-    SELECT ctid FROM angarium_internal.queue WHERE claimed_by <> $1
+    SELECT ctid FROM angarium_internal.queue WHERE claimed_by <> $1 AND angarium_internal.is_mine(endpoint_id)
 ), unlocked AS (
     SELECT ctid, * FROM angarium_internal.queue
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM orphan)) AND claimed_by <> $1

@@ -10,4 +10,4 @@ WITH RECURSIVE line AS (
         ORDER BY endpoint_id, ordering_key, ordinal, id LIMIT 1
     ) AS next
 )
-SELECT endpoint_id, ordering_key FROM line WHERE due_at = 'infinity'
+SELECT endpoint_id, ordering_key FROM line WHERE due_at = 'infinity' AND angarium_internal.is_mine(endpoint_id)

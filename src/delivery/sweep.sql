@@ -12,8 +12,8 @@ WITH RECURSIVE lane AS (
 )
 SELECT endpoint_id, owner, due_at, 15::bigint AS guessed_count
 FROM lane
-WHERE due_at <= $1 OR NOT EXISTS (
+WHERE angarium_internal.is_mine(endpoint_id) AND (due_at <= $1 OR NOT EXISTS (
     SELECT FROM angarium_internal.endpoints e
     WHERE (e.id, e.owner) = (lane.endpoint_id, lane.owner) AND e.status IN ('enabled', 'paused')
     OFFSET 0
-)
+))

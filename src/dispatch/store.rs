@@ -8,7 +8,7 @@ use crate::metrics;
 use crate::pg::datum::{Time, TransactionId};
 use crate::pg::spi::{self, statement};
 use crate::pg::table::{self, Index, field};
-use crate::workers::{self, Duty};
+use crate::workers;
 
 statement!(CLAIM_KEY = "claim_key.sql");
 statement!(FIND_KEY = "find_key.sql");
@@ -72,7 +72,7 @@ pub fn store(event: &Event<'_>, id: Uuid, recipients: &Recipients, force: bool) 
         ]);
         let rows = deliveries.iter().zip(&recipients.enabled);
         table::insert(c"queue", &common, rows.map(|(id, to)| [field(c"id", id), field(c"endpoint_id", to)]));
-        workers::wake_at_commit(Duty::Deliver);
+        recipients.enabled.iter().copied().for_each(workers::wake_sender_at_commit);
     }
     let metrics = metrics::current();
     metrics.events.add(1);

@@ -59,12 +59,16 @@ pub fn handle_signals() {
 /// Connects as the superuser, to a database or to the shared catalogs alone, and overrides
 /// what `ALTER DATABASE ... SET` could otherwise impose on a worker.
 pub fn connect(database: Option<pg_sys::Oid>) {
+    let server_is_read_only = is_read_only();
     pgrx::bgworkers::BackgroundWorker::connect_worker_to_spi_by_oid(database, None);
+    // The server's own setting is obeyed.
+    if is_read_only() && !server_is_read_only {
+        guc::pin(c"default_transaction_read_only", c"off");
+    }
     let pinned: &[(&CStr, &CStr)] = &[
         (c"role", c"none"),
         (c"search_path", c"pg_catalog, pg_temp"),
         (c"default_transaction_isolation", c"read committed"),
-        (c"default_transaction_read_only", c"off"),
         (c"exit_on_error", c"off"),
         (c"synchronous_commit", c"on"),
         // Below deadlock_timeout, so that in a deadlock the worker gives way and not the user.
@@ -73,6 +77,12 @@ pub fn connect(database: Option<pg_sys::Oid>) {
         (c"transaction_timeout", c"0"),
     ];
     pinned.iter().for_each(|(name, value)| guc::pin(name, value));
+}
+
+/// Whether new transactions are read-only, as some hosts make them when the disk fills.
+pub fn is_read_only() -> bool {
+    // SAFETY: a plain read on the main thread.
+    unsafe { pg_sys::DefaultXactReadOnly }
 }
 
 /// Sleeps until the latch is set, `socket` is readable or the time is up, then handles interrupts.

@@ -139,7 +139,7 @@ impl Launcher {
         // A delivery worker that waits for hooks is using its own slot for nothing.
         due.sort_by_key(|&(at, post)| (post.duty != Duty::Hooks, at));
         for (at, post) in due {
-            let delivers = self.roster.seat_of(Post { duty: Duty::Deliver, ..post }).is_some();
+            let delivers = self.roster.senders(post.database).next().is_some();
             let Some(database) =
                 databases.get(&post.database).filter(|_| post.duty != Duty::Hooks || delivers)
             else {

@@ -35,8 +35,12 @@ impl Duty {
     pub const ALL: [Self; 4] = [Self::Deliver, Self::Hooks, Self::Chores, Self::Inbox];
 
     /// How many can work at it in one database. Each inbox worker serves one source at a time.
-    fn workers(self) -> u8 {
-        if self == Self::Inbox { 4 } else { 1 }
+    pub fn workers(self) -> u8 {
+        match self {
+            Self::Deliver => crate::settings::workers(),
+            Self::Inbox => 4,
+            Self::Hooks | Self::Chores => 1,
+        }
     }
 }
 
@@ -83,6 +87,7 @@ pub struct Seat {
     woken: AtomicBool,
     /// Set while the worker runs a user's function, so that new work goes to a colleague.
     busy: AtomicBool,
+    pub in_flight: AtomicU64,
     bell: Bell,
     /// When the launcher should fill the post again after this worker has gone.
     return_at: AtomicI64,
@@ -100,6 +105,7 @@ impl Seat {
     pub fn assign(&self, post: Post, return_at: Time) {
         self.set_return(return_at);
         self.set_busy(false);
+        self.in_flight.store(0, SeqCst);
         self.woken.store(false, SeqCst);
         self.post.store(post.encode(), SeqCst);
     }
@@ -164,6 +170,11 @@ impl Default for Roster {
 impl Roster {
     pub fn seat_of(&self, post: Post) -> Option<&Seat> {
         self.seats.iter().find(|seat| seat.post.load(SeqCst) == post.encode())
+    }
+
+    pub fn senders(&self, database: Oid) -> impl Iterator<Item = &Seat> {
+        let sends = move |post: Post| (post.database, post.duty) == (database, Duty::Deliver);
+        self.seats.iter().filter(move |seat| seat.post().is_some_and(sends))
     }
 
     /// Wakes the first of a duty's workers that is not busy, or else all of them.

@@ -1,10 +1,14 @@
 //! A worker's time at its post: connecting, its transactions, and when to leave.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use pgrx::bgworkers::BackgroundWorker;
 use pgrx::prelude::*;
 
-use super::roster::{Post, Pressure, Seat};
+use super::hold::Hold;
+use super::roster::{Duty, Post, Pressure, Seat};
+use super::share;
 use crate::pg::datum::Time;
 use crate::pg::spi::{self, Spi};
 use crate::pg::transaction::{self, Aborted};
@@ -16,6 +20,12 @@ const TURN: Duration = Duration::from_secs(2);
 /// The wait after a transaction has failed, as it does on a full disk or a locked table.
 const BACKOFF: Duration = Duration::from_secs(1);
 
+/// How often a worker asks whether it has to hold.
+const HOLD_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A worker that gave up its slot while it was held comes back to look this late, unless it is woken.
+const HOLD_RETURN: Duration = Duration::from_secs(300);
+
 pub struct Shift {
     seat: &'static Seat,
     extension: pg_sys::Oid,
@@ -24,6 +34,8 @@ pub struct Shift {
     started: Instant,
     last_busy: Instant,
     last_error: Option<Aborted>,
+    hold: Option<Hold>,
+    free_until: Instant,
 }
 
 impl Shift {
@@ -39,6 +51,11 @@ impl Shift {
             seat.set_return(Time::LATEST);
             return None;
         };
+        share::take(post.number);
+        // After a restart the launcher sends only the first, to see whether the extension is here.
+        if post == Post::first(post.database, Duty::Deliver) {
+            (1..post.duty.workers()).for_each(|number| shared::roster().wake(Post { number, ..post }));
+        }
         Some(Self {
             seat,
             extension,
@@ -46,7 +63,14 @@ impl Shift {
             started: Instant::now(),
             last_busy: Instant::now(),
             last_error: None,
+            hold: None,
+            free_until: Instant::now(),
         })
+    }
+
+    /// False while its activity says why it waits.
+    pub fn is_working(&self) -> bool {
+        self.hold.is_none() && self.last_error.is_none()
     }
 
     /// Whether a commit has asked for this worker since its last transaction began.
@@ -54,17 +78,28 @@ impl Shift {
         self.seat.is_woken()
     }
 
-    /// Runs `work` in a transaction. After an error it waits a moment and returns None.
+    /// Runs `work` in a transaction. After an error, or under a hold, it waits a moment and returns None.
     /// If the extension was dropped, the process exits, and a new one sees what has replaced it.
     pub fn transaction<R>(&mut self, work: impl FnOnce(&Spi) -> R) -> Option<R> {
         self.seat.clear_woken();
         let outcome = transaction::run(|| {
-            (catalog::lock_extension() == Some(self.extension)).then(|| spi::connect_at_snapshot(work))
+            let unless_held = |spi: &Spi| {
+                if Instant::now() >= self.free_until {
+                    Hold::find(spi).map_or(Ok(()), Err)?;
+                    self.free_until = Instant::now() + HOLD_INTERVAL;
+                }
+                Ok(work(spi))
+            };
+            (catalog::lock_extension() == Some(self.extension)).then(|| spi::connect_at_snapshot(unless_held))
         });
         match outcome {
-            Ok(Some(result)) => {
-                self.last_error = None;
+            Ok(Some(Ok(result))) => {
+                (self.last_error, self.hold) = (None, None);
                 return Some(result);
+            }
+            Ok(Some(Err(hold))) => {
+                self.wait_out(hold);
+                return None;
             }
             Ok(None) => process::exit(),
             Err(error) => {
@@ -78,6 +113,25 @@ impl Shift {
         }
         process::pause(BACKOFF);
         None
+    }
+
+    fn wait_out(&mut self, hold: Hold) {
+        let was_held = self.hold.replace(hold) == Some(hold);
+        if !was_held && hold != Hold::Unused {
+            warning!("{} is waiting: {hold}", BackgroundWorker::get_name());
+        }
+        process::report_activity(false, &format!("waiting: {hold}"));
+        if self.may_rest(Time::LATEST) || self.is_over() {
+            self.seat.set_return(if hold == Hold::Unused { Time::LATEST } else { Time::now() + HOLD_RETURN });
+            process::exit();
+        }
+        if !self.is_woken() {
+            process::wait(None, 2 * HOLD_INTERVAL);
+        }
+    }
+
+    pub fn report_in_flight(&self, requests: usize) {
+        self.seat.in_flight.store(requests as u64, Ordering::Relaxed);
     }
 
     /// While a worker is busy, a commit wakes a colleague in its place.

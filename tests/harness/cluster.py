@@ -36,14 +36,19 @@ def stage(folder: Path) -> Path:
 
 
 class Cluster:
-    def __init__(self, bin_folder: Path, home: Path, **settings: object) -> None:
+    def __init__(self, bin_folder: Path, home: Path, standby_of: "Cluster | None" = None, **settings: object) -> None:
         self.bin = bin_folder
         self.home = home
         self.port = settings.get("port", 5432)
         self.data = home / "data"
         self.log_file = home / "server.log"
-        self.descriptors: int | None = None
-        self.run("initdb", self.data, "-Upostgres", "-Atrust", "-EUTF8", "--no-locale", "--no-sync")
+        self.limits: dict[int, int] = {}
+        is_small = settings.pop("small_wal_files", False) is True
+        if standby_of:
+            standby_of.run("pg_basebackup", "-D", self.data, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+        else:
+            options = "-Upostgres -Atrust -EUTF8 --no-locale --no-sync -k" + " --wal-segsize=1" * is_small
+            self.run("initdb", self.data, *options.split())
         settings = {
             "listen_addresses": "",
             "unix_socket_directories": home,
@@ -64,16 +69,16 @@ class Cluster:
     def run(self, program: str, *arguments: object) -> str:
         """Runs one of the installation's programs as the server's user, against this cluster."""
 
-        def limit_descriptors() -> None:
-            if self.descriptors:
-                resource.setrlimit(resource.RLIMIT_NOFILE, (self.descriptors, self.descriptors))
+        def apply_limits() -> None:
+            for limit, value in self.limits.items():
+                resource.setrlimit(limit, (value, value))
 
         done = subprocess.run(
             [self.bin / program, *map(str, arguments)],
             user=SERVER_USER.pw_uid if os.geteuid() == 0 else None,
             cwd=self.home,
             env={"PATH": os.environ["PATH"], "PGHOST": str(self.home), "PGPORT": str(self.port), "PGUSER": "postgres"},
-            preexec_fn=limit_descriptors,
+            preexec_fn=apply_limits,
             capture_output=True,
             text=True,
         )

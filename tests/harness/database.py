@@ -112,6 +112,20 @@ class Database:
     def endpoint_row(self, endpoint):
         return self.row("SELECT * FROM angarium.endpoints WHERE id = %s", endpoint.id)
 
+    def troubles(self, *arguments):
+        """The checks of health() that fail. Each has to say how to fix it."""
+        failed = [
+            row
+            for row in self.run(f"SELECT * FROM angarium.health({', '.join(['%s'] * len(arguments))})", *arguments)
+            if not row.ok
+        ]
+        assert all(row.hint and row.detail for row in failed)
+        return {row.name for row in failed}
+
+    def wait_for_activity(self, text):
+        query = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND backend_type ^@ 'angarium'"
+        wait_for(lambda: self.run(query + " AND strpos(query, %s) > 0", text))
+
     def worker_pid(self):
         return wait_for(lambda: self.cluster.worker_pid(self.name))
 

@@ -103,6 +103,20 @@ class Receiver:
         wait_for(lambda: len(self.requests) >= count, timeout)
         return self.requests
 
+    async def answer(self, request):
+        script = self._scripts.get(request.path, [Reply()])
+        reply = script.pop(0) if len(script) > 1 else script[0]
+        self.in_flight[request.path] += 1
+        self.peak[request.path] = max(self.peak[request.path], self.in_flight[request.path])
+        self.requests.append(request)
+        try:
+            if reply.held:
+                await self._released.wait()
+            await asyncio.sleep(reply.delay)
+        finally:
+            self.in_flight[request.path] -= 1
+        return reply
+
     async def _serve(self, reader, writer):
         self.connections += 1
         connection = self.connections
@@ -120,17 +134,7 @@ class Receiver:
         request = Request(
             line, fields, await reader.readexactly(int(dict(fields).get("content-length", 0))), connection
         )
-        script = self._scripts.get(request.path, [Reply()])
-        reply = script.pop(0) if len(script) > 1 else script[0]
-        self.in_flight[request.path] += 1
-        self.peak[request.path] = max(self.peak[request.path], self.in_flight[request.path])
-        self.requests.append(request)
-        try:
-            if reply.held:
-                await self._released.wait()
-            await asyncio.sleep(reply.delay)
-        finally:
-            self.in_flight[request.path] -= 1
+        reply = await self.answer(request)
         writer.write(reply.encode())
         for _ in range(3000 if reply.endless else 0):
             writer.write(reply.endless)

@@ -39,10 +39,15 @@ const POLL_MILLISECONDS = 2000;
  */
 export function keepFresh(anchor, shown, load, show) {
   let known = JSON.stringify(shown);
+  const [began, fragment] = [Date.now(), location.hash];
+  let wasShown = false;
   const poll = async () => {
-    if (!anchor.isConnected) return;
-    // What is shown stays through a failure. The next action of the user's reports it.
-    const data = document.hidden ? undefined : await load().catch(() => undefined);
+    wasShown ||= anchor.isConnected;
+    // The rest of its screen may still be loading.
+    if (!anchor.isConnected && (wasShown || location.hash !== fragment || Date.now() - began > 60_000)) return;
+    // What is shown stays through a failure, unless the token has ended: then the screen is drawn again.
+    const onError = (/** @type {{status?: number}} */ error) => void (error.status === 401 && dispatchEvent(new Event("hashchange")));
+    const data = document.hidden ? undefined : await load().catch(onError);
     if (data !== undefined && JSON.stringify(data) !== known) {
       known = JSON.stringify(data);
       const focused = document.activeElement?.id;

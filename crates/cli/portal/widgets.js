@@ -135,16 +135,20 @@ export function dialog(title, content, action) {
   const element = h("dialog", { "aria-label": title });
   const confirm = async () => {
     try {
+      element.ariaBusy = "true";
       await action?.act();
       element.close();
     } catch (error) {
       fill(problem, messageOf(error));
+    } finally {
+      element.ariaBusy = null;
     }
   };
   const buttons = action
-    ? [button("Cancel", () => element.close()), button(action.label, confirm, action.style ?? "primary")]
+    ? [button("Cancel", () => element.ariaBusy || element.close()), button(action.label, confirm, action.style ?? "primary")]
     : [button("Done", () => element.close(), "primary")];
   fill(element, h("h2", {}, title), content, problem, h("footer", {}, buttons));
+  element.addEventListener("cancel", (event) => element.ariaBusy && event.preventDefault());
   document.body.append(element);
   element.showModal();
   return new Promise((resolve) => element.addEventListener("close", () => resolve(element.remove())));

@@ -5,13 +5,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, PersistError};
 use uuid::Uuid;
 
 use crate::refusal::{Kind, Refusal};
@@ -69,7 +69,7 @@ impl Keyring {
             return Ok(false);
         }
         let contents = format!("{FILE_HEADER}\n{}\n", BASE64_STANDARD.encode(random::<32>()?));
-        match write_new(path, &contents) {
+        match write(path, &contents, NamedTempFile::persist_noclobber) {
             Ok(()) => Ok(true),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
             Err(error) => Err(Refusal::new(
@@ -78,6 +78,23 @@ impl Keyring {
                 "Set angarium.key_file to a path that the server can write.",
             )),
         }
+    }
+
+    /// Puts a new key first in the file, and keeps the others.
+    pub fn add_key(path: &Path) -> Result<(), Refusal> {
+        let key = BASE64_STANDARD.encode(random::<32>()?);
+        let prepend = || {
+            let path = path.canonicalize()?;
+            // Two rotations at once must not each drop the other's key.
+            let directory = File::open(path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
+            directory.lock()?;
+            let old = std::fs::read_to_string(&path)?.replacen(FILE_HEADER, "", 1);
+            write(&path, &format!("{FILE_HEADER}\n{key}\n{}\n", text::trim(&old)), NamedTempFile::persist)
+        };
+        prepend().map_err(|error| {
+            let hint = "Put a new key first in the file yourself, and call rotate_key(generate => false).";
+            Refusal::new(Kind::Unavailable, format!("could not add a key to {path:?}: {error}"), hint)
+        })
     }
 
     fn parse(contents: &str) -> Result<Self, String> {
@@ -130,13 +147,17 @@ fn binding(row: Uuid, purpose: Purpose) -> Vec<u8> {
 }
 
 /// The file appears whole, synced and with mode 0600, or not at all.
-fn write_new(path: &Path, contents: &str) -> io::Result<()> {
+fn write(
+    path: &Path,
+    contents: &str,
+    persist: fn(NamedTempFile, PathBuf) -> Result<File, PersistError>,
+) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let directory = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     let mut file = NamedTempFile::new_in(directory)?;
     file.write_all(contents.as_bytes())?;
     file.as_file().sync_all()?;
-    file.persist_noclobber(&path)?;
+    persist(file, path.clone())?;
     File::open(directory)?.sync_all()
 }
 

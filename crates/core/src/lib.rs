@@ -23,7 +23,7 @@ pub mod send;
 pub mod signature;
 pub mod text;
 
-pub use hyper::HeaderMap;
+pub use hyper::{HeaderMap, Uri};
 pub use ipnet::IpNet;
 
 #[cfg(test)]

@@ -34,7 +34,6 @@ impl Counter {
 pub struct Metrics {
     pub events: Counter,
     pub queued: Counter,
-    pub in_flight: Counter,
     attempts: [Counter; Outcome::VARIANTS.len()],
     finished: [Counter; FinalState::VARIANTS.len()],
     /// The last one has no upper bound.
@@ -63,12 +62,12 @@ impl Metrics {
     }
 
     pub fn reset(&self) {
-        let single = [&self.events, &self.queued, &self.in_flight, &self.duration_micros];
+        let single = [&self.events, &self.queued, &self.duration_micros];
         let lists = [&self.attempts[..], &self.finished, &self.durations, &self.callbacks];
         lists.into_iter().flatten().chain(single).for_each(|counter| counter.set(0));
     }
 
-    pub fn render(&self, out: &mut String, queue_rows: u64) -> fmt::Result {
+    pub fn render(&self, out: &mut String, queue_rows: u64, in_flight: u64) -> fmt::Result {
         for (name, kind, help, value) in [
             (
                 "events_total",
@@ -83,7 +82,7 @@ impl Metrics {
                 "Deliveries that have not ended, as Postgres estimates it.",
                 queue_rows,
             ),
-            ("requests_in_flight", "gauge", "Requests that are under way.", self.in_flight.get()),
+            ("requests_in_flight", "gauge", "Requests that are under way.", in_flight),
         ] {
             header(out, name, kind, help)?;
             writeln!(out, "angarium_{name} {value}")?;

@@ -9,6 +9,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
 /// This many of the largest bodies fit in memory at once.
 const LARGEST_AT_ONCE: usize = 8;
 
@@ -37,7 +39,10 @@ impl Bodies {
     async fn collect(&self, mut body: Body) -> Result<Read<'_>, StatusCode> {
         let (mut bytes, mut memory) = (Vec::new(), Vec::new());
         while bytes.len() as u64 + body.size_hint().lower() <= self.max_bytes as u64 {
-            let Some(frame) = body.frame().await else { return Ok(Read { bytes, _memory: memory }) };
+            let frame = tokio::time::timeout(LONGEST_PAUSE, body.frame()).await;
+            let Some(frame) = frame.map_err(|_| StatusCode::REQUEST_TIMEOUT)? else {
+                return Ok(Read { bytes, _memory: memory });
+            };
             bytes.extend_from_slice(
                 &frame.map_err(|_| StatusCode::BAD_REQUEST)?.into_data().unwrap_or_default(),
             );

@@ -2,6 +2,7 @@
 //! the TLS modes that verify.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use percent_encoding::percent_decode_str;
@@ -10,7 +11,7 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres::Config;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 fn variable(name: &str) -> Option<String> {
@@ -19,7 +20,7 @@ fn variable(name: &str) -> Option<String> {
 
 /// Takes one option out of a URL's query, or out of a list of `key=value`.
 fn take_option(conninfo: &mut String, name: &str) -> Option<String> {
-    let is_separator = |c: char| "?& ".contains(c);
+    let is_separator = |c: char| "?&".contains(c) || c.is_whitespace();
     let key = format!("{name}=");
     let begins_option = |&(at, _): &(usize, &str)| at == 0 || conninfo[..at].ends_with(is_separator);
     let (start, _) = conninfo.match_indices(&key).filter(begins_option).last()?;
@@ -31,11 +32,25 @@ fn take_option(conninfo: &mut String, name: &str) -> Option<String> {
 
 pub fn parse(conninfo: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
     let mut conninfo = angarium_core::text::trim(conninfo).to_owned();
-    let mode = take_option(&mut conninfo, "sslmode").or_else(|| variable("PGSSLMODE"));
+    let mode = take_option(&mut conninfo, "sslmode");
     let roots = take_option(&mut conninfo, "sslrootcert").or_else(|| variable("PGSSLROOTCERT"));
+    // The driver gives a URL's host the usual port, before PGPORT could have a say.
+    if let (Ok(mut url), Some(Ok(port))) =
+        (url::Url::parse(&conninfo), variable("PGPORT").map(|port| port.parse()))
+        && url.port().is_none()
+        && url.set_port(Some(port)).is_ok()
+    {
+        conninfo = url.into();
+    }
     let mut config: Config =
         conninfo.trim_end_matches(['?', '&']).parse().context("invalid --database-url")?;
+    // The driver has read a spelling such as `sslmode = require` itself.
+    let mode = mode.or_else(|| match config.get_ssl_mode() {
+        SslMode::Prefer => variable("PGSSLMODE"),
+        parsed => Some(format!("{parsed:?}")),
+    });
     fill_in(&mut config)?;
+    let is_local = config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_)));
 
     let (mode, verifies) = match mode.map(|mode| mode.trim().to_lowercase()).as_deref() {
         Some("disable") => (SslMode::Disable, false),
@@ -45,7 +60,7 @@ pub fn parse(conninfo: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
         None | Some("verify-ca" | "verify-full") => (SslMode::Require, true),
         Some(other) => bail!("sslmode {other:?} is not one that libpq knows"),
     };
-    config.ssl_mode(mode);
+    config.ssl_mode(if is_local { SslMode::Disable } else { mode });
     let provider = Arc::new(aws_lc_rs::default_provider());
     let algorithms = provider.signature_verification_algorithms;
     let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -63,8 +78,12 @@ fn fill_in(config: &mut Config) -> anyhow::Result<()> {
             config.port(port.trim().parse().context("PGPORT is not a port number")?);
         }
     }
-    if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-        for host in variable("PGHOST").as_deref().unwrap_or("/var/run/postgresql,/tmp").split(',') {
+    if config.get_hosts().is_empty() {
+        let addresses =
+            config.get_hostaddrs().iter().map(ToString::to_string).reduce(|all, one| all + "," + &one);
+        for host in
+            addresses.or(variable("PGHOST")).as_deref().unwrap_or("/var/run/postgresql,/tmp").split(',')
+        {
             config.host(host.trim());
         }
     }
@@ -74,6 +93,18 @@ fn fill_in(config: &mut Config) -> anyhow::Result<()> {
         .filter(|_| config.get_password().is_none())
         .map(|password| config.password(password));
     variable("PGOPTIONS").filter(|_| config.get_options().is_none()).map(|options| config.options(options));
+    if variable("PGTARGETSESSIONATTRS")
+        .is_some_and(|wanted| ["read-write", "primary"].contains(&wanted.trim()))
+    {
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+    }
+    if config.get_connect_timeout().is_none() {
+        let seconds = variable("PGCONNECT_TIMEOUT").and_then(|seconds| seconds.trim().parse().ok());
+        config.connect_timeout(Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(2)));
+    }
+    // So that a server which vanishes is noticed.
+    config.keepalives_idle(Duration::from_secs(15)).keepalives_interval(Duration::from_secs(5));
+    config.tcp_user_timeout(Duration::from_secs(30));
     if config.get_application_name().is_none() {
         config.application_name(variable("PGAPPNAME").unwrap_or("angarium serve".into()));
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use deadpool_postgres::{Manager, Object, Pool, Runtime};
+use tokio::time::{Instant, timeout_at};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -15,21 +16,35 @@ const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(5);
 /// Above `angarium.handler_timeout`'s default, and below the patience of most senders.
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(20);
 
+/// What becomes of a statement that outlasts its request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Overdue {
+    Cancel,
+    /// Canceling a commit's wait for a standby would show a message as stored before it is safe.
+    Await,
+}
+
 pub struct Database {
+    overdue: Overdue,
     pool: Pool,
     tls: MakeRustlsConnect,
     is_failing: AtomicBool,
 }
 
 impl Database {
-    pub fn new(config: Config, tls: MakeRustlsConnect, size: usize) -> anyhow::Result<Self> {
+    pub fn new(
+        config: Config,
+        tls: MakeRustlsConnect,
+        size: usize,
+        overdue: Overdue,
+    ) -> anyhow::Result<Self> {
         let pool = Pool::builder(Manager::new(config, tls.clone()))
             .max_size(size)
             .runtime(Runtime::Tokio1)
             .wait_timeout(Some(WAIT_FOR_CONNECTION))
             .create_timeout(Some(WAIT_FOR_CONNECTION))
             .build()?;
-        Ok(Self { pool, tls, is_failing: false.into() })
+        Ok(Self { overdue, pool, tls, is_failing: false.into() })
     }
 
     /// The statement's row, once it has committed. A spell of failures is logged once.
@@ -44,9 +59,11 @@ impl Database {
     }
 
     async fn query(&self, statement: &str, arguments: &[(&(dyn ToSql + Sync), Type)]) -> anyhow::Result<Row> {
-        let mut lease = Lease { database: self, unfinished: None };
-        let client = lease.unfinished.insert(self.pool.get().await?);
-        let rows = tokio::time::timeout(WAIT_FOR_ANSWER, client.query_typed(statement, arguments)).await?;
+        let client = self.pool.get().await?;
+        let mut lease =
+            Lease { database: self, deadline: Instant::now() + WAIT_FOR_ANSWER, unfinished: None };
+        let client = lease.unfinished.insert(client);
+        let rows = timeout_at(lease.deadline, client.query_typed(statement, arguments)).await?;
         lease.unfinished = None;
         // A server's error goes on to quote values, which may be secret.
         let rows = rows.map_err(|error| {
@@ -56,22 +73,23 @@ impl Database {
     }
 }
 
-/// A statement that is given up, after its time or by its client, must not hold up the next one.
+/// A statement whose client has gone runs on, and its connection serves no one else until it ends.
 struct Lease<'a> {
     database: &'a Database,
+    deadline: Instant,
     unfinished: Option<Object>,
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let Some(client) = self.unfinished.take() else { return };
-        let tls = self.database.tls.clone();
+        let (tls, overdue, deadline) = (self.database.tls.clone(), self.database.overdue, self.deadline);
         tokio::spawn(async move {
-            // The connection keeps its place in the pool until then, so the server's load stays bounded.
-            let wind_down =
-                async { (client.cancel_token().cancel_query(tls).await, client.batch_execute("").await) };
-            let _ = tokio::time::timeout(WAIT_FOR_ANSWER, wind_down).await;
-            drop(Object::take(client));
+            // If any of these fails, the connection has closed, and the pool will drop it.
+            if timeout_at(deadline, client.batch_execute("")).await.is_err() && overdue == Overdue::Cancel {
+                let _ = client.cancel_token().cancel_query(tls).await;
+            }
+            let _ = client.batch_execute("").await;
         });
     }
 }

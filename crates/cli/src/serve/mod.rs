@@ -6,6 +6,7 @@ mod conninfo;
 mod database;
 mod portal;
 mod routes;
+mod turns;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 
 use self::body::Bodies;
-use self::database::Database;
+use self::database::{Database, Overdue};
+use self::turns::Turns;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,6 +52,7 @@ struct Side {
 struct Server {
     inbound: Side,
     api: Side,
+    turns: Turns,
     public_url: Option<String>,
     metrics_token: Option<String>,
 }
@@ -63,13 +66,14 @@ fn parse_public_url(given: &str) -> Result<String, &'static str> {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (config, tls) = conninfo::parse(&options.database_url)?;
-    let side = |max_body_bytes| -> anyhow::Result<Side> {
-        let database = Database::new(config.clone(), tls.clone(), options.pool_size.into())?;
+    let side = |max_body_bytes, overdue| -> anyhow::Result<Side> {
+        let database = Database::new(config.clone(), tls.clone(), options.pool_size.into(), overdue)?;
         Ok(Side { database, bodies: Bodies::new(max_body_bytes) })
     };
     let server = Arc::new(Server {
-        inbound: side(options.max_body_bytes as usize)?,
-        api: side(1 << 20)?,
+        inbound: side(options.max_body_bytes as usize, Overdue::Await)?,
+        api: side(1 << 20, Overdue::Cancel)?,
+        turns: Turns::new(options.pool_size.div_ceil(2).into()),
         public_url: options.public_url,
         metrics_token: options
             .metrics_token

@@ -75,14 +75,16 @@ async fn receive(State(server): Shared, Path(source): Path<String>, request: Req
 
 async fn api(State(server): Shared, request: Request) -> Answer {
     let (head, body) = request.into_parts();
+    let token = text(&head.headers, header::AUTHORIZATION);
     let body = server.api.bodies.read(body).await.map_err(Failed)?;
+    let _turn = server.turns.take(&token).await;
     let row = server
         .api
         .database
         .call(
             API,
             &[
-                (&text(&head.headers, header::AUTHORIZATION), Type::TEXT),
+                (&token, Type::TEXT),
                 (&head.method.as_str(), Type::TEXT),
                 (&target(&head.uri), Type::TEXT),
                 (&body.bytes, Type::BYTEA),

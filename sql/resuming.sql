@@ -1,0 +1,73 @@
+-- Telling a database from a copy of it, so that a restored dump never calls real customers.
+--
+-- A database takes an id with its first endpoint or source. pg_dump leaves `installation` out, and a
+-- template's clone has another OID; a standby and pg_upgrade keep both. `copied_from` is dumped,
+-- and shows data that was loaded into a database which has an id already.
+
+CREATE TABLE angarium_internal.installation (id uuid PRIMARY KEY, database oid NOT NULL);
+CREATE TABLE angarium_internal.copied_from (id uuid NOT NULL);
+-- It has no key, so that a restore cannot collide with its row.
+ALTER TABLE angarium_internal.copied_from REPLICA IDENTITY FULL;
+SELECT pg_extension_config_dump('angarium_internal.copied_from', '');
+
+CREATE FUNCTION angarium_internal.is_original() RETURNS boolean
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own uuid[] := ARRAY(
+        SELECT i.id FROM angarium_internal.installation i JOIN pg_database d ON d.oid = i.database
+        WHERE d.datname = current_database());
+BEGIN
+    RETURN own <> '{}' AND NOT EXISTS (SELECT FROM angarium_internal.copied_from WHERE id <> ALL (own));
+END
+$$;
+
+CREATE FUNCTION angarium_internal.holds_work() RETURNS boolean
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM angarium_internal.sources) OR EXISTS (SELECT FROM angarium_internal.endpoints)
+        OR EXISTS (SELECT FROM angarium_internal.queue) OR EXISTS (SELECT FROM angarium_internal.inbox_queue);
+END
+$$;
+
+CREATE FUNCTION angarium_internal.take_id() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own uuid := angarium_internal.new_id();
+    here oid := (SELECT oid FROM pg_database WHERE datname = current_database());
+BEGIN
+    -- An id that another session has just taken stays, beside this one.
+    DELETE FROM angarium_internal.installation WHERE database <> here;
+    DELETE FROM angarium_internal.copied_from WHERE id NOT IN (SELECT id FROM angarium_internal.installation);
+    INSERT INTO angarium_internal.installation VALUES (own, here);
+    INSERT INTO angarium_internal.copied_from VALUES (own);
+    PERFORM angarium_internal.wake_worker('deliver');
+END
+$$;
+
+-- A copy with nothing in it, such as a new database from a template, is no one's twin.
+CREATE FUNCTION angarium_internal.take_id_if_new() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF angarium_internal.is_original() THEN
+        RETURN;
+    ELSIF angarium_internal.holds_work() THEN
+        RAISE WARNING 'this database is a copy, so angarium sends and handles nothing'
+            USING HINT = 'If it has taken the original''s place, call angarium.resume().';
+    ELSE
+        PERFORM angarium_internal.take_id();
+    END IF;
+END
+$$;
+
+CREATE FUNCTION angarium.resume() RETURNS boolean
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+BEGIN
+    IF angarium_internal.is_original() THEN
+        RETURN false;
+    END IF;
+    PERFORM angarium_internal.take_id();
+    RETURN true;
+END
+$$;
+SELECT angarium_internal.describe('resume',
+    'Lets a restored or cloned database send, as its original did. Returns whether it was held.');

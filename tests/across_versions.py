@@ -1,0 +1,31 @@
+"""pg_upgrade from the server in PG_CONFIG to the one in NEW_PG_CONFIG. `make test-versions` runs it."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from .harness.cluster import Cluster, scratch
+from .harness.database import Database
+from .test_copies import fill_every_table, rows
+
+
+def test_pg_upgrade_keeps_everything_and_sends_only_afterwards(own_cluster, receiver, nameserver):
+    db = Database.create(own_cluster(), "app")
+    db.run("CREATE TABLE t (n int); SELECT angarium.watch('t', 't', '{n}')")
+    fill_every_table(db, receiver)
+    db.run("SELECT angarium.update_endpoint(id, reset => '{filter}') FROM angarium.endpoints")
+    before, old = rows(db), db.cluster
+    old.stop()
+    (old.data / "postgresql.auto.conf").write_text("")
+
+    new_bin = Path(subprocess.check_output([os.environ["NEW_PG_CONFIG"], "--bindir"], text=True).strip())
+    with scratch() as home:
+        new = Cluster(new_bin, home, **{"angarium.nameservers": nameserver.address})
+        new.run("pg_upgrade", "-b", old.bin, "-B", new_bin, "-d", old.data, "-D", new.data, "-U", "postgres")
+        assert len(receiver.requests) == 1
+        with new, Database(new, "app") as upgraded:
+            assert (upgraded.troubles(), rows(upgraded)) == ({"key"}, before)
+            shutil.copyfile(old.data / "angarium.key", new.data / "angarium.key")
+            upgraded.run("INSERT INTO t VALUES (1)")
+            upgraded.wait_for_states(succeeded=22)

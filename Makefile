@@ -27,6 +27,11 @@ VERSIONS ?= 15 16 17 18
 test-versions:
 	@scripts/test-versions $(VERSIONS)
 
+# Needs Citus in the server of PG_CONFIG.
+test-citus: build
+	@scripts/setup test
+	$(VENV)/pytest --numprocesses 2 --citus --override-ini 'python_files=test_*.py on_citus.py' $(PYTEST_ARGS)
+
 FUZZ_SECONDS ?= 300
 fuzz:
 	cargo fuzz --version || cargo install --locked cargo-fuzz

@@ -14,13 +14,13 @@ CREATE FUNCTION angarium.define_event(
 ) RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 BEGIN
+    name := angarium_internal.parse_event_name(name);
     IF wire_type IS NOT NULL THEN
         wire_type := angarium_internal.parse_event_name(wire_type);
     END IF;
     PERFORM angarium_internal.check_schema(schema::text);
     INSERT INTO angarium_internal.event_types
-    VALUES (angarium_internal.parse_event_name(name), description, wire_type,
-            schema, angarium_internal.new_id(), clock_timestamp())
+    VALUES (name, description, wire_type, schema, angarium_internal.new_id(), clock_timestamp())
     ON CONFLICT ON CONSTRAINT event_types_pkey DO UPDATE
     SET description = excluded.description, wire_type = excluded.wire_type,
         schema = excluded.schema, revision = excluded.revision, updated_at = excluded.updated_at;

@@ -19,7 +19,10 @@ CREATE FUNCTION angarium.redeliver(delivery uuid, force boolean DEFAULT false) R
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
     known angarium.deliveries;
-    due timestamptz := CASE WHEN force THEN '-infinity' ELSE clock_timestamp() END;
+    moment timestamptz := clock_timestamp();
+    ended angarium_internal.finished;
+    event record;
+    due timestamptz := CASE WHEN force THEN '-infinity' ELSE moment END;
 BEGIN
     -- The row can move between the two tables while this waits for its lock.
     LOOP
@@ -28,22 +31,22 @@ BEGIN
 
         -- An attempt that is under way ends first; restart tells the worker to begin again then.
         UPDATE angarium_internal.queue q
-        SET due_at = due, forced = force IS TRUE, canceled = false, queued_by = DEFAULT, updated_at = DEFAULT,
+        SET due_at = due, forced = force IS TRUE, canceled = false, queued_by = DEFAULT, updated_at = moment,
             restart = q.claimed_by IS NOT NULL,
             attempt_count = CASE WHEN q.claimed_by IS NULL THEN 0 ELSE q.attempt_count END
         WHERE (q.id, q.owner) = (known.id, known.owner);
         EXIT WHEN FOUND;
 
-        WITH revived AS (
-            DELETE FROM angarium_internal.finished f WHERE (f.id, f.owner) = (known.id, known.owner) RETURNING f.*
-        )
+        DELETE FROM angarium_internal.finished f WHERE (f.id, f.owner) = (known.id, known.owner) RETURNING f.* INTO ended;
+        CONTINUE WHEN NOT FOUND;
+        SELECT e.payload_bytes, e.ordering_key, e.ordinal INTO event
+        FROM angarium_internal.events e WHERE (e.id, e.owner) = (ended.event_id, ended.owner);
         INSERT INTO angarium_internal.queue
             (id, endpoint_id, event_id, owner, event, created_at, last_attempt_at, due_at, forced, payload_bytes,
              ordering_key, ordinal)
-        SELECT r.id, r.endpoint_id, r.event_id, r.owner, r.event, r.created_at, r.last_attempt_at, due, force IS TRUE,
-               coalesce(e.payload_bytes, 0), e.ordering_key, e.ordinal
-        FROM revived r LEFT JOIN angarium_internal.events e ON (e.id, e.owner) = (r.event_id, r.owner);
-        EXIT WHEN FOUND;
+        VALUES (ended.id, ended.endpoint_id, ended.event_id, ended.owner, ended.event, ended.created_at, ended.last_attempt_at,
+                due, force IS TRUE, coalesce(event.payload_bytes, 0), event.ordering_key, event.ordinal);
+        EXIT;
     END LOOP;
     PERFORM angarium_internal.wake_worker('deliver');
 END
@@ -55,10 +58,11 @@ CREATE FUNCTION angarium.cancel(delivery uuid) RETURNS boolean
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
     known angarium.deliveries := angarium_internal.find_delivery(delivery);
+    moment timestamptz := clock_timestamp();
     is_claimed boolean;
 BEGIN
     UPDATE angarium_internal.queue q
-    SET canceled = true, restart = false, forced = false, due_at = '-infinity', queued_by = DEFAULT, updated_at = DEFAULT
+    SET canceled = true, restart = false, forced = false, due_at = '-infinity', queued_by = DEFAULT, updated_at = moment
     WHERE (q.id, q.owner) = (known.id, known.owner) AND NOT q.canceled
     RETURNING q.claimed_by IS NOT NULL INTO is_claimed;
     IF is_claimed THEN

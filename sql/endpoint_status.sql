@@ -1,23 +1,30 @@
 CREATE FUNCTION angarium_internal.announce_endpoint(callback text, endpoint angarium_internal.endpoints, reason text)
-RETURNS void LANGUAGE sql
-BEGIN ATOMIC
-    SELECT angarium_internal.announce(
-        callback, e.owner, to_jsonb(e) || jsonb_strip_nulls(jsonb_build_object('endpoint_id', e.id, 'reason', reason)))
-    FROM angarium.endpoints e
-    WHERE (e.id, e.owner) = ((endpoint).id, (endpoint).owner);
-END;
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shown angarium.endpoints;
+BEGIN
+    SELECT * INTO shown FROM angarium.endpoints e WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
+    IF FOUND THEN
+        PERFORM angarium_internal.announce(
+            callback, shown.owner, to_jsonb(shown) || jsonb_strip_nulls(jsonb_build_object('endpoint_id', shown.id, 'reason', reason)));
+    END IF;
+END
+$$;
 
 -- The one place where a status changes. The caller has locked the endpoint's row.
 -- The worker then holds or cancels what is queued, so no race with a dispatch can strand a delivery.
 CREATE FUNCTION angarium_internal.set_status(endpoint angarium_internal.endpoints, new_status text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    moment timestamptz := clock_timestamp();
 BEGIN
     IF endpoint.status = new_status THEN
         RETURN;
     END IF;
     UPDATE angarium_internal.endpoints e
-    SET status = new_status, status_changed_at = clock_timestamp(), updated_at = clock_timestamp()
+    SET status = new_status, status_changed_at = moment, updated_at = moment
     WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
+    PERFORM angarium_internal.note_change(endpoint.id, endpoint.owner);
 
     IF new_status IN ('disabled', 'gone') THEN
         PERFORM angarium_internal.announce_endpoint(
@@ -67,7 +74,7 @@ SELECT angarium_internal.describe('verify_endpoint', 'Enables an unverified endp
 CREATE FUNCTION angarium_internal.count_results(
     endpoint_id uuid, endpoint_owner text, succeeded boolean, failures integer, gone boolean, disable_after integer
 ) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = auto AS $$
 DECLARE
     endpoint angarium_internal.endpoints;
     has_recovered boolean;

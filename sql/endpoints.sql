@@ -1,6 +1,15 @@
 -- A function that is handed secrets sets log_min_error_statement, so that an error in it does not
 -- put the calling statement in the server's log.
 
+-- Makes the worker read the endpoint again, and take back what it has claimed but not sent.
+CREATE FUNCTION angarium_internal.note_change(endpoint uuid, endpoint_owner text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO angarium_internal.endpoint_changes (endpoint_id, owner) VALUES (endpoint, endpoint_owner) ON CONFLICT DO NOTHING;
+    PERFORM angarium_internal.wake_worker('deliver');
+END
+$$;
+
 CREATE FUNCTION angarium_internal.find_endpoint(endpoint_id uuid) RETURNS angarium_internal.endpoints
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -17,8 +26,10 @@ $$;
 
 CREATE FUNCTION angarium_internal.lock_endpoint(endpoint_id uuid) RETURNS angarium_internal.endpoints
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tenant text := (angarium_internal.find_endpoint(endpoint_id)).owner;
 BEGIN
-    PERFORM FROM angarium_internal.endpoints WHERE id = endpoint_id FOR UPDATE;
+    PERFORM FROM angarium_internal.endpoints WHERE id = endpoint_id AND owner = tenant FOR UPDATE;
     RETURN angarium_internal.find_endpoint(endpoint_id);
 END
 $$;
@@ -40,12 +51,17 @@ $$;
 -- Near its limit, an owner's registrations wait for each other, or two could both take the last place.
 -- The first one never does, so that a transaction can register for any number of new owners.
 CREATE FUNCTION angarium_internal.count_endpoints(tenant text, most integer) RETURNS bigint
-LANGUAGE sql
-BEGIN ATOMIC
-    SELECT pg_advisory_xact_lock('angarium_internal.endpoints'::regclass::integer, hashtext(tenant))
-    WHERE (SELECT count(*) FROM angarium_internal.endpoints e WHERE e.owner = tenant AND NOT e.one_off) > greatest(most - 100, 0);
-    SELECT count(*) FROM angarium_internal.endpoints e WHERE e.owner = tenant AND NOT e.one_off;
-END;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    found_first bigint := (SELECT count(*) FROM angarium_internal.endpoints e WHERE e.owner = tenant AND NOT e.one_off);
+BEGIN
+    IF found_first <= greatest(most - 100, 0) THEN
+        RETURN found_first;
+    END IF;
+    PERFORM pg_advisory_xact_lock('angarium_internal.endpoints'::regclass::integer, hashtext(tenant));
+    RETURN (SELECT count(*) FROM angarium_internal.endpoints e WHERE e.owner = tenant AND NOT e.one_off);
+END
+$$;
 
 -- Stores a new endpoint, and returns its secret.
 CREATE FUNCTION angarium_internal.insert_endpoint(endpoint angarium_internal.endpoints, secret text) RETURNS text
@@ -70,6 +86,7 @@ $$;
 CREATE FUNCTION angarium_internal.save_endpoint(endpoint angarium_internal.endpoints) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    endpoint.updated_at := clock_timestamp();
     UPDATE angarium_internal.endpoints e
     SET url = endpoint.url, name = endpoint.name, subscribed_events = endpoint.subscribed_events,
         filter = endpoint.filter, filter_selects = endpoint.filter_selects,
@@ -82,8 +99,9 @@ BEGIN
         retired_secrets = endpoint.retired_secrets, retired_until = endpoint.retired_until,
         sealed_credentials = endpoint.sealed_credentials, sealed_headers = endpoint.sealed_headers,
         sealed_certificate = endpoint.sealed_certificate, sealed_oauth = endpoint.sealed_oauth,
-        token_url = endpoint.token_url, updated_at = clock_timestamp()
+        token_url = endpoint.token_url, updated_at = endpoint.updated_at
     WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
+    PERFORM angarium_internal.note_change(endpoint.id, endpoint.owner);
 END
 $$;
 
@@ -182,29 +200,8 @@ DECLARE
     endpoint angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
 BEGIN
     DELETE FROM angarium_internal.endpoints e WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
+    PERFORM angarium_internal.note_change(endpoint.id, endpoint.owner);
 END
 $$;
 SELECT angarium_internal.describe('delete_endpoint',
     'Deletes an endpoint with its secrets, and cancels what is queued. Its history stays.');
-
--- Makes the worker read the endpoint again, and take back what it has claimed but not sent.
-CREATE FUNCTION angarium_internal.note_change(endpoint_id uuid, owner text) RETURNS void
-LANGUAGE sql
-BEGIN ATOMIC
-    INSERT INTO angarium_internal.endpoint_changes (endpoint_id, owner) VALUES (endpoint_id, owner) ON CONFLICT DO NOTHING;
-    SELECT angarium_internal.wake_worker('deliver');
-END;
-
-CREATE FUNCTION angarium_internal.on_endpoint_change() RETURNS trigger
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM angarium_internal.note_change(OLD.id, OLD.owner);
-    RETURN NULL;
-END
-$$;
-
--- Counting a failure leaves updated_at out, and so does not disturb the worker.
-CREATE TRIGGER note_change AFTER UPDATE OF updated_at OR DELETE ON angarium_internal.endpoints
-FOR EACH ROW EXECUTE FUNCTION angarium_internal.on_endpoint_change();
--- Also under session_replication_role = replica.
-ALTER TABLE angarium_internal.endpoints ENABLE ALWAYS TRIGGER note_change;

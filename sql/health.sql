@@ -14,12 +14,13 @@ RETURN (name, problem IS NULL, coalesce(problem, fine), CASE WHEN problem IS NOT
 CREATE FUNCTION angarium_internal.server_health(needed_keys text[]) RETURNS SETOF angarium.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    state record := angarium_internal.server_state();
+    state record;
     schema_version text := (SELECT extversion FROM pg_extension WHERE extname = 'angarium');
     is_standby boolean := pg_is_in_recovery();
     absent_keys text := array_to_string(
         ARRAY(SELECT unnest(needed_keys) EXCEPT SELECT key_id FROM angarium_internal.keys_in_file()), ', ');
 BEGIN
+    SELECT * INTO state FROM angarium_internal.server_state();
     PERFORM pg_stat_clear_snapshot();
     RETURN NEXT angarium_internal.finding('version', schema_version,
         CASE WHEN schema_version <> state.library_version THEN
@@ -38,6 +39,7 @@ BEGIN
         CASE WHEN absent_keys <> '' THEN coalesce((SELECT max(problem) FROM angarium_internal.keys_in_file()),
             format('secrets are sealed under key %s, which is not in the key file', absent_keys)) END,
         CASE WHEN is_standby THEN 'Copy the primary''s key file to this standby.'
+             WHEN angarium_internal.is_citus_worker() THEN 'Copy the coordinator''s key file to this node.'
              ELSE 'Add the lines of the key file from your backup, or from the original server, to angarium.key_file.' END);
     RETURN NEXT angarium_internal.finding('slots', 'no worker is waiting for a slot',
         CASE WHEN state.is_short_of_slots THEN 'there is no free background worker slot, so workers take turns or cannot start' END,
@@ -50,21 +52,19 @@ BEGIN
                    WHERE datname = current_database() AND backend_type ^@ 'angarium' AND query ^@ 'waiting after an error' LIMIT 1)
         END,
         'See the server''s log. Look for a full disk, a lock on angarium''s tables, or too low a max_worker_processes.');
+    RETURN QUERY SELECT f.* FROM angarium_internal.finding('outbox', 'nothing waits to be relayed',
+        (SELECT 'events have waited since ' || date_trunc('second', min(created_at)) || ' to be relayed to their nodes'
+         FROM angarium_internal.outbox WHERE created_at < now() - interval '1 minute'),
+        'See whether a node is down.') f
+    WHERE angarium_internal.is_distributed();
 END
 $$;
 
-CREATE FUNCTION angarium.health(max_delay interval DEFAULT '5 minutes') RETURNS SETOF angarium.finding
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off LANGUAGE plpgsql AS $$
+CREATE FUNCTION angarium_internal.backlog_health(cutoff timestamptz) RETURNS angarium.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    cutoff timestamptz := clock_timestamp() - max_delay;
     late record;
 BEGIN
-    RETURN QUERY SELECT * FROM angarium_internal.server_health(ARRAY(SELECT key_id FROM angarium_internal.keys_in_use ORDER BY 1));
-    RETURN NEXT angarium_internal.finding('resumed', 'this database is not a held copy',
-        CASE WHEN NOT angarium_internal.is_original() AND angarium_internal.holds_work()
-            THEN 'this database was restored or cloned, so it sends and handles nothing' END,
-        'If it has taken the original''s place, call angarium.resume().');
-
     -- One index probe for each endpoint, however long its queue.
     SELECT count(*) AS endpoints, min(head.due_at) AS since INTO late
     FROM angarium_internal.endpoints e, LATERAL (
@@ -73,10 +73,37 @@ BEGIN
         ORDER BY q.due_at LIMIT 1
     ) AS head
     WHERE e.status = 'enabled';
-    RETURN NEXT angarium_internal.finding('backlog', 'no delivery is overdue',
+    RETURN angarium_internal.finding('backlog', 'no delivery is overdue',
         CASE WHEN late.endpoints > 0 THEN format('%s of the enabled endpoints have overdue deliveries, the oldest since %s',
             late.endpoints, date_trunc('second', late.since)) END,
         'If all else is well, find them in angarium.endpoint_stats: they are slow, rate-limited or behind an open breaker.');
+END
+$$;
+
+CREATE FUNCTION angarium.health(max_delay interval DEFAULT '5 minutes') RETURNS SETOF angarium.finding
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    cutoff timestamptz := clock_timestamp() - max_delay;
+    keys text[] := '{}';
+    unreachable text := (SELECT string_agg(node, ', ') FROM angarium_internal.ask_nodes('SELECT 1') WHERE error IS NOT NULL);
+    late record;
+BEGIN
+    -- These two read every node's shards.
+    IF unreachable IS NULL THEN
+        keys := ARRAY(SELECT key_id FROM angarium_internal.keys_in_use ORDER BY 1);
+        RETURN NEXT angarium_internal.backlog_health(cutoff);
+    ELSE
+        RETURN NEXT angarium_internal.finding('nodes', NULL, 'no answer from ' || unreachable,
+            'Start that node. Its owners'' deliveries wait until then.');
+    END IF;
+    RETURN QUERY SELECT * FROM angarium_internal.server_health(keys);
+    RETURN QUERY
+    SELECT f.name, f.ok, format('node %s: %s', n.node, f.detail), f.hint
+    FROM angarium_internal.ask_nodes(format('SELECT json_agg(f) FROM angarium_internal.server_health(%L) f', keys)) n,
+         json_populate_recordset(NULL::angarium.finding, n.answer::json) f;
+    RETURN NEXT angarium_internal.finding('resumed', 'this database is not a held copy',
+        CASE WHEN angarium_internal.is_held() THEN 'this database was restored or cloned, so it sends and handles nothing' END,
+        'If it has taken the original''s place, call angarium.resume().');
 
     SELECT count(*) AS messages, min(q.due_at) AS since INTO late FROM angarium_internal.inbox_queue q WHERE q.due_at < cutoff;
     RETURN NEXT angarium_internal.finding('inbox', 'no message is overdue',

@@ -8,13 +8,14 @@ RETURNS text IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'wrap_wrapper';
 
 CREATE FUNCTION angarium.set_url_predicate(predicate regproc) RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    made angarium_internal.handler := angarium_internal.make_handler(predicate, 'text', 'boolean');
 BEGIN
     DELETE FROM angarium_internal.url_predicate WHERE only_row;
-    INSERT INTO angarium_internal.url_predicate (handler)
-    SELECT angarium_internal.make_handler(predicate, 'text', 'boolean') WHERE predicate IS NOT NULL;
-    -- A small id stands for every endpoint of the worker with that number.
-    PERFORM angarium_internal.note_change(lpad(to_hex(n), 32, '0')::uuid, '(application)')
-    FROM generate_series(0, current_setting('angarium.workers')::integer - 1) n;
+    IF predicate IS NOT NULL THEN
+        INSERT INTO angarium_internal.url_predicate (handler) VALUES (made);
+    END IF;
+    PERFORM angarium_internal.wake_worker('deliver');
 END
 $$;
 SELECT angarium_internal.describe('set_url_predicate',
@@ -24,14 +25,24 @@ SELECT angarium_internal.describe('set_url_predicate',
 CREATE TYPE angarium_internal.hook_answer AS (blocked boolean, error text, timed_out boolean, headers jsonb);
 
 CREATE FUNCTION angarium_internal.ask_url_predicate(endpoint angarium_internal.endpoints)
-RETURNS angarium_internal.hook_answer LANGUAGE sql
-BEGIN ATOMIC
-    SELECT call.error IS NULL, coalesce(call.error, 'endpoint URL is refused by ' || (p.handler).function),
-           call.timed_out, NULL::jsonb
-    FROM angarium_internal.url_predicate p, unnest(array_remove(ARRAY[(endpoint).url, (endpoint).token_url], NULL)) url,
-         angarium_internal.call_handler(p.handler, url) AS call
-    WHERE call.result IS DISTINCT FROM 'true';
-END;
+RETURNS angarium_internal.hook_answer
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    predicate angarium_internal.handler := (SELECT handler FROM angarium_internal.url_predicate);
+    url text;
+    call record;
+BEGIN
+    FOREACH url IN ARRAY ARRAY[endpoint.url, endpoint.token_url] LOOP
+        CONTINUE WHEN url IS NULL OR predicate IS NULL;
+        SELECT * INTO call FROM angarium_internal.call_handler(predicate, url);
+        IF call.result IS DISTINCT FROM 'true' THEN
+            RETURN (call.error IS NULL, coalesce(call.error, 'endpoint URL is refused by ' || predicate.function),
+                    call.timed_out, NULL::jsonb);
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
 
 CREATE FUNCTION angarium_internal.check_url_predicate(endpoint angarium_internal.endpoints) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -47,12 +58,14 @@ END
 $$;
 
 CREATE FUNCTION angarium_internal.request_body(endpoint angarium_internal.endpoints, delivery_id uuid, event_id uuid)
-RETURNS text STABLE LANGUAGE sql
-BEGIN ATOMIC
-    SELECT angarium_internal.wrap((endpoint).envelope, delivery_id, coalesce(e.wire_type, e.name), e.created_at, e.payload)
-    FROM angarium_internal.events e
-    WHERE (e.id, e.owner) = (event_id, (endpoint).owner);
-END;
+RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    e angarium_internal.events;
+BEGIN
+    SELECT * INTO e FROM angarium_internal.events WHERE id = event_id AND owner = endpoint.owner;
+    RETURN angarium_internal.wrap(endpoint.envelope, delivery_id, coalesce(e.wire_type, e.name), e.created_at, e.payload);
+END
+$$;
 
 -- Adds the headers that a function returns to the answer.
 CREATE FUNCTION angarium_internal.ask_for_headers(
@@ -130,11 +143,13 @@ DECLARE
 BEGIN
     -- Nothing may be left for the commit, which has the worker's rights.
     SET CONSTRAINTS ALL IMMEDIATE;
-    SELECT * INTO endpoint FROM angarium_internal.endpoints e WHERE e.id = endpoint_id;
     FOR call IN
         SELECT * FROM angarium_internal.hook_calls c
         WHERE c.endpoint_id = answer_hook_calls.endpoint_id AND c.answered_by IS NULL ORDER BY c.id
     LOOP
+        IF endpoint.id IS NULL THEN
+            SELECT * INTO endpoint FROM angarium_internal.endpoints e WHERE (e.id, e.owner) = (call.endpoint_id, call.owner);
+        END IF;
         SELECT q.id, q.event_id, q.event, q.attempt_count
         INTO delivery.id, delivery.event_id, delivery.event, delivery.attempt_count
         FROM angarium_internal.queue q WHERE (q.id, q.owner, q.claimed_by) = (call.delivery_id, call.owner, call.claimed_by);

@@ -1,4 +1,4 @@
-CREATE FUNCTION angarium_internal.signed_headers(endpoint uuid, owner text, id uuid, body text, hooked text, at timestamptz)
+CREATE FUNCTION angarium_internal.signed_headers(endpoint uuid, id uuid, body text, hooked text, at timestamptz)
 RETURNS TABLE (name text, value text)
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'signed_headers_wrapper';
 
@@ -19,7 +19,7 @@ BEGIN
     url := endpoint.url;
     body := angarium_internal.request_body(endpoint, known.id, known.event_id);
     SELECT jsonb_object_agg(h.name, h.value) || jsonb_build_object('content-length', octet_length(body)::text) INTO headers
-    FROM angarium_internal.signed_headers(endpoint.id, endpoint.owner, known.id, body, coalesce(answer.headers, '{}')::text,
+    FROM angarium_internal.signed_headers(endpoint.id, known.id, body, coalesce(answer.headers, '{}')::text,
         moment) h;
 END
 $$;

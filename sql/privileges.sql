@@ -59,6 +59,9 @@ BEGIN
     LOOP
         EXECUTE format('GRANT %s TO %s', privilege, grantee);
     END LOOP;
+    IF angarium_internal.is_distributed() THEN
+        PERFORM angarium_internal.share_grants();
+    END IF;
 END
 $$;
 SELECT angarium_internal.describe('allow',

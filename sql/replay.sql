@@ -28,15 +28,18 @@ BEGIN
         DELETE FROM angarium_internal.missed m USING angarium_internal.events e
         WHERE (m.endpoint_id, m.owner) = (known.id, known.owner) AND m.event_id > first_id
           AND (e.id, e.owner) = (m.event_id, m.owner) AND e.created_at >= since AND e.created_at < until
-        RETURNING NULL::uuid, clock_timestamp(), NULL::timestamptz, e.id, e.name, e.payload_bytes, e.deliver_at,
+        RETURNING NULL::uuid, NULL::timestamptz, NULL::timestamptz, e.id, e.name, e.payload_bytes, e.deliver_at,
                   e.ordering_key, e.ordinal
+    ), revived AS MATERIALIZED (
+        SELECT coalesce(r.id, angarium_internal.new_id()), known.id AS endpoint_id, r.event_id,
+               greatest(r.deliver_at, clock_timestamp()), coalesce(r.created_at, clock_timestamp()) AS created_at,
+               r.payload_bytes, (r.deliver_at > statement_timestamp()) IS TRUE AS scheduled, known.owner, r.name,
+               r.last_attempt_at, r.ordinal, r.ordering_key
+        FROM (TABLE failed UNION ALL TABLE missed ORDER BY event_id) r
     )
-    INSERT INTO angarium_internal.queue (id, endpoint_id, event_id, owner, event, created_at, last_attempt_at, payload_bytes,
-        due_at, scheduled, ordering_key, ordinal)
-    SELECT coalesce(r.id, angarium_internal.new_id()), known.id, r.event_id, known.owner, r.name, r.created_at,
-           r.last_attempt_at, r.payload_bytes, greatest(r.deliver_at, clock_timestamp()),
-           (r.deliver_at > statement_timestamp()) IS TRUE, r.ordering_key, r.ordinal
-    FROM (TABLE failed UNION ALL TABLE missed ORDER BY event_id) r;
+    INSERT INTO angarium_internal.queue (id, endpoint_id, event_id, due_at, created_at, payload_bytes, scheduled, owner, event,
+        last_attempt_at, ordinal, ordering_key)
+    SELECT * FROM revived;
     GET DIAGNOSTICS queued = ROW_COUNT;
     PERFORM angarium_internal.wake_worker('deliver');
     RETURN queued;

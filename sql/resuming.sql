@@ -17,13 +17,19 @@ DECLARE
         SELECT i.id FROM angarium_internal.installation i JOIN pg_database d ON d.oid = i.database
         WHERE d.datname = current_database());
 BEGIN
-    RETURN own <> '{}' AND NOT EXISTS (SELECT FROM angarium_internal.copied_from WHERE id <> ALL (own));
+    -- A dump of a Citus cluster is restored on its coordinator alone.
+    RETURN own <> '{}' AND NOT EXISTS (SELECT FROM angarium_internal.copied_from WHERE id <> ALL (own))
+        OR angarium_internal.is_citus_worker();
 END
 $$;
 
-CREATE FUNCTION angarium_internal.holds_work() RETURNS boolean
+-- Whether it is a copy with something in it. NULL if it is the original.
+CREATE FUNCTION angarium_internal.is_held() RETURNS boolean
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    IF angarium_internal.is_original() THEN
+        RETURN NULL;
+    END IF;
     RETURN EXISTS (SELECT FROM angarium_internal.sources) OR EXISTS (SELECT FROM angarium_internal.endpoints)
         OR EXISTS (SELECT FROM angarium_internal.queue) OR EXISTS (SELECT FROM angarium_internal.inbox_queue);
 END
@@ -47,13 +53,13 @@ $$;
 -- A copy with nothing in it, such as a new database from a template, is no one's twin.
 CREATE FUNCTION angarium_internal.take_id_if_new() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_held boolean := angarium_internal.is_held();
 BEGIN
-    IF angarium_internal.is_original() THEN
-        RETURN;
-    ELSIF angarium_internal.holds_work() THEN
+    IF is_held THEN
         RAISE WARNING 'this database is a copy, so angarium sends and handles nothing'
             USING HINT = 'If it has taken the original''s place, call angarium.resume().';
-    ELSE
+    ELSIF NOT is_held THEN
         PERFORM angarium_internal.take_id();
     END IF;
 END

@@ -1,44 +1,31 @@
--- Prunes the next thousand rows of one table after the given id. last_id is NULL when there are no
--- more. Ids begin with their time, so the walk ends at the cutoff and needs no index of its own.
--- Rows that someone has locked are left for the next pass.
-CREATE FUNCTION angarium_internal.prune_batch(
-    history text, cutoff timestamptz, after uuid, OUT last_id uuid, OUT removed bigint
-)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
-DECLARE
-    bound uuid := angarium_internal.last_id_at(cutoff);
-BEGIN
-    EXECUTE format(
-        'SELECT id FROM (SELECT %1$I AS id FROM angarium_internal.%2$I WHERE %1$I > $1 AND %1$I <= $2 ORDER BY 1 LIMIT 1000) batch
-         ORDER BY id DESC LIMIT 1',
-        CASE history WHEN 'attempts' THEN 'delivery_id' ELSE 'id' END, history)
-    INTO last_id USING after, bound;
-
-    CASE history
-    WHEN 'attempts' THEN
-        DELETE FROM angarium_internal.attempts WHERE ctid = ANY (ARRAY(
-            SELECT a.ctid FROM angarium_internal.attempts a
-            WHERE a.delivery_id > after AND a.delivery_id <= last_id AND a.created_at < cutoff
-              AND NOT EXISTS (SELECT FROM angarium_internal.queue q WHERE (q.id, q.owner) = (a.delivery_id, a.owner) OFFSET 0)
-            FOR UPDATE SKIP LOCKED));
-    WHEN 'finished' THEN
+-- The statement that prunes a table's rows from after id $1 up to id $2 which are older than $3, and
+-- counts them. Rows that someone has locked are left for the next pass.
+CREATE FUNCTION angarium_internal.pruning(history text) RETURNS text
+IMMUTABLE LANGUAGE sql RETURN CASE history
+    WHEN 'attempts' THEN $$
+        WITH pruned AS (
+            DELETE FROM angarium_internal.attempts WHERE ctid = ANY (ARRAY(
+                SELECT a.ctid FROM angarium_internal.attempts a
+                WHERE a.delivery_id > $1 AND a.delivery_id <= $2 AND a.created_at < $3
+                  AND NOT EXISTS (SELECT FROM angarium_internal.queue q WHERE (q.id, q.owner) = (a.delivery_id, a.owner) OFFSET 0)
+                FOR UPDATE SKIP LOCKED))
+            RETURNING 1
+        )$$
+    WHEN 'finished' THEN $$
         WITH pruned AS (
             DELETE FROM angarium_internal.finished WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM angarium_internal.finished
-                WHERE id > after AND id <= last_id AND updated_at < cutoff
+                SELECT ctid FROM angarium_internal.finished WHERE id > $1 AND id <= $2 AND updated_at < $3
                 FOR UPDATE SKIP LOCKED))
             RETURNING id, endpoint_id
         ), their_attempts AS (
             DELETE FROM angarium_internal.attempts WHERE delivery_id = ANY (ARRAY(SELECT id FROM pruned))
         ), their_one_offs AS (
             DELETE FROM angarium_internal.endpoints WHERE id = ANY (ARRAY(SELECT endpoint_id FROM pruned)) AND one_off
-        )
-        SELECT count(*) INTO removed FROM pruned;
-        RETURN;
-    WHEN 'events' THEN
+        )$$
+    WHEN 'events' THEN $$
         WITH unused AS MATERIALIZED (
             SELECT e.ctid AS place, e.id FROM angarium_internal.events e
-            WHERE e.id > after AND e.id <= last_id AND greatest(e.created_at, e.deliver_at) < cutoff
+            WHERE e.id > $1 AND e.id <= $2 AND greatest(e.created_at, e.deliver_at) < $3
               AND NOT EXISTS (SELECT FROM angarium_internal.queue q WHERE (q.event_id, q.owner) = (e.id, e.owner) OFFSET 0)
               AND NOT EXISTS (SELECT FROM angarium_internal.finished f WHERE (f.event_id, f.owner) = (e.id, e.owner) OFFSET 0)
             FOR UPDATE SKIP LOCKED
@@ -57,35 +44,76 @@ BEGIN
         ), their_keys AS (
             DELETE FROM angarium_internal.idempotency_keys k USING pruned p
             WHERE (k.owner, k.key) = (p.owner, p.idempotency_key) AND p.idempotency_key IS NOT NULL
-        )
-        SELECT count(*) INTO removed FROM pruned;
-        RETURN;
-    WHEN 'inbox' THEN
-        DELETE FROM angarium_internal.inbox WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM angarium_internal.inbox
-            WHERE id > after AND id <= last_id AND greatest(received_at, handled_at) < cutoff AND state <> 'pending'
-            FOR UPDATE SKIP LOCKED));
-    WHEN 'callback_runs' THEN
-        DELETE FROM angarium_internal.callback_runs WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM angarium_internal.callback_runs
-            WHERE id > after AND id <= last_id AND failed_at < cutoff
-            FOR UPDATE SKIP LOCKED));
-    END CASE;
-    GET DIAGNOSTICS removed = ROW_COUNT;
+        )$$
+    WHEN 'inbox' THEN $$
+        WITH pruned AS (
+            DELETE FROM angarium_internal.inbox WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM angarium_internal.inbox
+                WHERE id > $1 AND id <= $2 AND greatest(received_at, handled_at) < $3 AND state <> 'pending'
+                FOR UPDATE SKIP LOCKED))
+            RETURNING 1
+        )$$
+    WHEN 'callback_runs' THEN $$
+        WITH pruned AS (
+            DELETE FROM angarium_internal.callback_runs WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM angarium_internal.callback_runs WHERE id > $1 AND id <= $2 AND failed_at < $3
+                FOR UPDATE SKIP LOCKED))
+            RETURNING 1
+        )$$
+END || ' SELECT count(*) FROM pruned';
+
+-- Prunes the next thousand rows of one table on this server. It gives where to go on, or NULL at the
+-- end. Ids begin with their time, so the walk ends at the cutoff and needs no index of its own.
+CREATE FUNCTION angarium_internal.prune_batch(
+    history text, cutoff timestamptz, INOUT shard integer, INOUT last_id uuid, OUT removed bigint
+)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    after uuid := last_id;
+    is_sharded boolean := angarium_internal.is_distributed() AND history IN ('attempts', 'finished', 'events');
+BEGIN
+    removed := 0;
+    last_id := NULL;
+    IF NOT is_sharded OR (SELECT angarium_internal.hold_shard(id) FROM angarium_internal.queue_shards WHERE number = shard) THEN
+        EXECUTE angarium_internal.on_shard(format(
+            'SELECT id FROM (SELECT %1$I AS id FROM angarium_internal.%2$I WHERE %1$I > $1 AND %1$I <= $2 ORDER BY 1 LIMIT 1000) batch
+             ORDER BY id DESC LIMIT 1',
+            CASE history WHEN 'attempts' THEN 'delivery_id' ELSE 'id' END, history), shard)
+        INTO last_id USING after, angarium_internal.last_id_at(cutoff);
+    END IF;
+    IF last_id IS NOT NULL THEN
+        EXECUTE angarium_internal.on_shard(angarium_internal.pruning(history), shard) INTO removed USING after, last_id, cutoff;
+    ELSE
+        SELECT min(number), '00000000-0000-0000-0000-000000000000'::uuid INTO shard, last_id
+        FROM angarium_internal.queue_shards WHERE number > shard AND is_sharded;
+    END IF;
 END
 $$;
 
 CREATE FUNCTION angarium_internal.prune_table(history text, cutoff timestamptz) RETURNS bigint
-LANGUAGE sql
-BEGIN ATOMIC
-    WITH RECURSIVE batch (last_id, removed) AS (
-        SELECT '00000000-0000-0000-0000-000000000000'::uuid, 0::bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    node record;
+    total bigint;
+BEGIN
+    WITH RECURSIVE batch (shard, last_id, removed) AS (
+        SELECT 0, '00000000-0000-0000-0000-000000000000'::uuid, 0::bigint
         UNION ALL
-        SELECT next.* FROM batch, angarium_internal.prune_batch(history, cutoff, batch.last_id) AS next
-        WHERE next.last_id IS NOT NULL
+        SELECT next.* FROM batch, angarium_internal.prune_batch(history, cutoff, batch.shard, batch.last_id) AS next
+        WHERE next.shard IS NOT NULL
     )
-    SELECT sum(removed)::bigint FROM batch;
-END;
+    SELECT sum(removed) INTO total FROM batch;
+    FOR node IN
+        SELECT * FROM angarium_internal.ask_nodes(format('SELECT angarium_internal.prune_table(%L, %L)', history, to_json(cutoff) #>> '{}'))
+    LOOP
+        IF node.error IS NOT NULL THEN
+            RAISE WARNING 'angarium could not prune % on node %: %', history, node.node, node.error;
+        END IF;
+        total := total + coalesce(node.answer::bigint, 0);
+    END LOOP;
+    RETURN total;
+END
+$$;
 
 CREATE FUNCTION angarium.prune(
     older_than interval, attempts_only boolean DEFAULT false,
@@ -114,9 +142,12 @@ CREATE FUNCTION angarium.delete_owner(owner anycompatible) RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
     tenant text := angarium_internal.parse_owner(owner);
+    endpoint uuid;
 BEGIN
     -- The queue goes before history, so that what the worker moves meanwhile is still caught.
-    DELETE FROM angarium_internal.endpoints t WHERE t.owner = tenant;
+    FOR endpoint IN DELETE FROM angarium_internal.endpoints t WHERE t.owner = tenant RETURNING t.id LOOP
+        PERFORM angarium_internal.note_change(endpoint, tenant);
+    END LOOP;
     DELETE FROM angarium_internal.queue t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.finished t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.attempts t WHERE t.owner = tenant;

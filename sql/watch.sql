@@ -22,6 +22,8 @@ BEGIN
         RAISE EXCEPTION '% is watched as a partition', relation
             USING ERRCODE = 'wrong_object_type', HINT = 'Give the partitioned table.';
     END IF;
+    -- Citus wants to be told that a trigger on a shard keeps to its own node, as this one does.
+    PERFORM set_config('citus.enable_unsafe_triggers', 'on', true) WHERE angarium_internal.is_distributed();
     RETURN known;
 END
 $$;

@@ -2,10 +2,12 @@ import itertools
 import re
 import ssl
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 import trustme
 
+from .harness import citus
 from .harness.cluster import Cluster, scratch, stage
 from .harness.database import Database
 from .harness.nameserver import Nameserver
@@ -16,6 +18,15 @@ NUMBERS = itertools.count()
 
 # Whatever a test does, the server's log must never show one of these.
 TROUBLE = re.compile(r".*(PANIC|terminated by signal (6|11)|panicked at|TRAP:|leak:|was not closed).*")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--citus", action="store_true", help="run on a Citus coordinator with two nodes")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--citus"):
+        items[:] = [item for item in items if citus.applies_to(item)]
 
 
 @pytest.fixture(scope="session")
@@ -44,9 +55,15 @@ def started(stack, installation, nameserver, limits=None, **settings):
 
 
 @pytest.fixture(scope="session")
-def shared_cluster(installation, running_nameserver):
+def shared_cluster(request, installation, running_nameserver):
     with ExitStack() as stack:
-        yield started(stack, installation, running_nameserver)
+        start = partial(started, stack, installation, running_nameserver)
+        if not request.config.getoption("--citus"):
+            yield start()
+            return
+        with citus.create_database(citus.start_servers(start), "app") as db:
+            db.call("distribute")
+        yield db.cluster
 
 
 @pytest.fixture
@@ -66,21 +83,28 @@ def own_cluster(installation, running_nameserver):
 @pytest.fixture
 def cluster(shared_cluster):
     """The shared cluster, with an empty log. Its databases, roles and settings are reset afterwards."""
-    shared_cluster.log_file.write_text("")
+    servers = [shared_cluster, *shared_cluster.nodes]
+    for server in servers:
+        server.log_file.write_text("")
     yield shared_cluster
-    log = shared_cluster.log()
-    for (name,) in shared_cluster.execute("SELECT quote_ident(datname) FROM pg_database WHERE oid >= 16384"):
-        shared_cluster.execute(f"DROP DATABASE {name} (FORCE)")
-    for (name,) in shared_cluster.execute("SELECT quote_ident(rolname) FROM pg_roles WHERE oid >= 16384"):
-        shared_cluster.execute(f"DROP ROLE {name}")
-    shared_cluster.execute("ALTER SYSTEM RESET ALL")
-    shared_cluster.reload()
-    assert not TROUBLE.search(log) and "will try again" not in log, log
+    log = "".join(server.log() for server in servers)
+    for server in servers:
+        server.execute("ALTER SYSTEM RESET ALL")
+    if shared_cluster.nodes:
+        citus.empty_database(shared_cluster)
+    else:
+        for (name,) in shared_cluster.execute("SELECT quote_ident(datname) FROM pg_database WHERE oid >= 16384"):
+            shared_cluster.execute(f"DROP DATABASE {name} (FORCE)")
+        for (name,) in shared_cluster.execute("SELECT quote_ident(rolname) FROM pg_roles WHERE oid >= 16384"):
+            shared_cluster.execute(f"DROP ROLE {name}")
+    shared_cluster.configure()
+    print(*re.findall(r".*WARNING.*", log), sep="\n")
+    assert not TROUBLE.search(log) and "will try again" not in log, log[-3000:]
 
 
 @pytest.fixture
 def db(cluster):
-    with Database.create(cluster, f"test_{next(NUMBERS)}") as database:
+    with Database(cluster, "app") if cluster.nodes else Database.create(cluster, f"test_{next(NUMBERS)}") as database:
         yield database
 
 

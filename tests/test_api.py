@@ -238,6 +238,7 @@ def test_an_ed25519_endpoints_private_key_stays_in_the_database(db, api):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.one_server
 def test_schemathesis_finds_nothing(db, client, receiver, nameserver, tmp_path):
     db.configure(allowed_hosts="localhost", enabled="off")
     db.call("define_event", "a.b", schema='{"type": "object"}')

@@ -25,6 +25,7 @@ def test_a_key_gives_its_owners_first_event_until_that_is_pruned(db, receiver):
 
 
 @pytest.mark.parametrize("ending", ["COMMIT", "ROLLBACK"])
+@pytest.mark.one_server
 def test_one_key_in_two_transactions_at_once_gives_one_event(db, receiver, ending):
     db.endpoint(receiver.url())
     db.run("CREATE ROLE app LOGIN; SELECT angarium.allow('app', 'dispatch')")

@@ -204,6 +204,7 @@ def test_canceling_in_flight_lets_the_attempt_end_and_stops_retries(db, receiver
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.one_server
 def test_random_changes_under_load_leave_every_delivery_finished_and_logged(db, receiver, seed):
     chance = random.Random(seed)
     db.configure(auto_disable_endpoint_after=3, retry_schedule="0ms,5ms")
@@ -232,6 +233,7 @@ def test_random_changes_under_load_leave_every_delivery_finished_and_logged(db, 
     assert {d.id: ends[d.state] for d in db.run("SELECT * FROM angarium.deliveries")} == last_outcome
 
 
+@pytest.mark.one_server
 def test_what_the_worker_puts_back_is_claimed_in_the_same_transaction(db, receiver):
     receiver.script("/", 500, Reply(held=True))
     db.configure(retry_schedule="0ms")

@@ -2,6 +2,8 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
+import pytest
+
 from .harness.database import refused
 from .harness.receiver import Reply
 from .harness.waiting import wait_for
@@ -50,6 +52,7 @@ def test_each_retention_setting_prunes_by_itself(db, receiver):
     wait_for(lambda: sizes(db) == [1, 1, 1])
 
 
+@pytest.mark.one_server
 def test_delete_owner_leaves_no_row_of_the_tenant_even_with_requests_in_flight(db, receiver):
     receiver.script("/doomed", 200, 500, Reply(held=True))
     deleted = db.endpoint(receiver.url(), owner=1)
@@ -71,6 +74,7 @@ def test_delete_owner_leaves_no_row_of_the_tenant_even_with_requests_in_flight(d
     }
 
 
+@pytest.mark.one_server
 def test_stats_metrics_and_log_lines_agree_and_show_no_secret_or_body(db, receiver):
     db.configure(log_attempts="failures")
     receiver.script("/?token=hidden", 200, 200, Reply(delay=0.3), Reply(503, b"hidden"))

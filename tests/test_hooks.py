@@ -73,6 +73,7 @@ def test_a_hook_that_fails_costs_an_attempt_and_nothing_is_sent(db, app, receive
         db.call("preview", db.delivery().id)
 
 
+@pytest.mark.one_server
 def test_a_hanging_hook_delays_no_plain_endpoint_and_others_only_once(db, app, receiver):
     db.configure(handler_timeout="1s", retry_schedule="1h")
     app.endpoint(receiver.url(), "{slow}", header_source=define(app, "slow", "PERFORM pg_sleep(60)"))
@@ -85,6 +86,7 @@ def test_a_hanging_hook_delays_no_plain_endpoint_and_others_only_once(db, app, r
     db.wait_for_states(pending=50, succeeded=2, timeout=10)
 
 
+@pytest.mark.one_server
 def test_a_pause_stops_a_delivery_that_waits_for_its_hook(db, app, receiver):
     source = define(app, "source", "PERFORM pg_advisory_xact_lock(1); RETURN NULL")
     endpoint = app.endpoint(receiver.url(), header_source=source)
@@ -109,7 +111,7 @@ def test_the_url_predicate_holds_at_registration_and_at_delivery(db, app, receiv
         ("update_endpoint", good.id, receiver.url("/no")),
         ("send", receiver.url("/no"), "a", "{}"),
     ]:
-        with refused("22023", "refused by public.allowed"):
+        with refused("22023", "URL is refused"):
             db.call(function, *arguments, allow_private_network=True)
     db.dispatch()
     db.wait_for_states(succeeded=1, blocked=1)

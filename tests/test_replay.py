@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from .harness.database import refused
 from .harness.waiting import wait_for
 
@@ -49,6 +51,7 @@ def test_a_span_includes_its_start_and_not_its_end(db, receiver):
         replay(db, endpoint, at[3], until=at[1])
 
 
+@pytest.mark.one_server
 def test_two_replays_at_once_keep_the_order_and_send_nothing_twice(db, receiver):
     receiver.script("/", 410, 200)
     endpoint = db.endpoint(receiver.url())

@@ -83,7 +83,8 @@ def test_a_one_off_send_is_checked_signed_and_retried(db, receiver):
 def test_wait_for_commits_and_returns_the_result(db, receiver):
     receiver.script("/", Reply(500, b"no"), Reply(201, b"yes"), Reply(503, b"later"), Reply(held=True))
     endpoint = db.endpoint(receiver.url(), retry_schedule="300ms").id
-    db.run("CREATE ROLE app LOGIN; SELECT angarium.allow('app', 'manage')")
+    db.run("CREATE ROLE app LOGIN")
+    db.call("allow", "app", "manage")
     app = db.another("app")
     assert app.row("CALL angarium.wait_for(angarium.ping(%s))", endpoint) == ("succeeded", 201, "yes", None)
     first = app.row("CALL angarium.wait_for(angarium.ping(%s), first_attempt => true)", endpoint)

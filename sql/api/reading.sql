@@ -18,10 +18,11 @@ BEGIN
 END
 $$;
 
--- One page of `source`, which is SQL that gives rows named r. It has the parameters in $1,
+-- One page of the rows that meet `condition`. That has the parameters in $1,
 -- the token's owners in $2, and the id of the path's endpoint or delivery in $3.
 CREATE FUNCTION angarium_internal.api_page(
-    collection text, source text, key text, is_newest_first boolean, parameters jsonb, owners text[], id uuid
+    collection text, source regclass, condition text, key text, is_newest_first boolean,
+    parameters jsonb, owners text[], id uuid
 ) RETURNS jsonb
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -36,13 +37,14 @@ BEGIN
     END IF;
     -- One row more shows whether there is a next page.
     EXECUTE format(
-        'SELECT ARRAY(SELECT angarium_internal.api_object(page.r) FROM (
-            SELECT r FROM %1$s AND (%2$L IS NULL OR r.%3$I %4$s %2$L) ORDER BY r.%3$I %5$s LIMIT $4 + 1 OFFSET $5) page)',
-        source, after, key, CASE WHEN is_newest_first THEN '<' ELSE '>' END, CASE WHEN is_newest_first THEN 'DESC' END)
-    INTO items USING parameters, owners, id, size, skipped;
+        'SELECT coalesce(array_agg(angarium_internal.api_object(ROW(page.*)::%1$s) ORDER BY %3$I %5$s), ''{}'') FROM (
+            SELECT * FROM %1$s r WHERE %6$s AND (%2$L IS NULL OR r.%3$I %4$s %2$L) ORDER BY %3$I %5$s LIMIT %7$s OFFSET %8$s) page',
+        source, after, key, CASE WHEN is_newest_first THEN '<' ELSE '>' END, CASE WHEN is_newest_first THEN 'DESC' END,
+        condition, size + 1, skipped)
+    INTO items USING parameters, owners, id;
     -- Counting takes as long as the list is long, which a cursor is there to avoid.
     IF NOT parameters ? 'cursor' THEN
-        EXECUTE format('SELECT count(*) FROM %s', source) INTO total USING parameters, owners, id;
+        EXECUTE format('SELECT count(*) FROM %s r WHERE %s', source, condition) INTO total USING parameters, owners, id;
     END IF;
     RETURN jsonb_build_object(collection, items[:size], 'pagination', jsonb_build_object(
         'limit', size, 'offset', skipped, 'count', least(cardinality(items), size), 'total', total,
@@ -89,19 +91,19 @@ BEGIN
     CASE operation
     WHEN 'list_endpoints' THEN
         RETURN angarium_internal.api_page('endpoints',
-            'angarium_internal.endpoints r WHERE r.owner = ANY ($2) AND NOT r.one_off',
+            'angarium_internal.endpoints', 'r.owner = ANY ($2) AND NOT r.one_off',
             'id', true, parameters, token.owners, id);
     WHEN 'list_deliveries' THEN
         RETURN angarium_internal.api_page('deliveries',
-            $q$angarium.deliveries r WHERE r.endpoint_id = $3 AND r.owner = ANY ($2)
+            'angarium.deliveries', $q$r.endpoint_id = $3 AND r.owner = ANY ($2)
                AND (NOT $1 ? 'state' OR r.state = $1 ->> 'state') AND (NOT $1 ? 'event' OR r.event = $1 ->> 'event')$q$,
             'id', true, parameters, ARRAY[endpoint.owner], id);
     WHEN 'list_attempts' THEN
         RETURN angarium_internal.api_page('attempts',
-            'angarium.delivery_attempts r WHERE r.delivery_id = $3 AND r.owner = ANY ($2)',
+            'angarium.delivery_attempts', 'r.delivery_id = $3 AND r.owner = ANY ($2)',
             'id', true, parameters, ARRAY[endpoint.owner], id);
     WHEN 'list_event_types' THEN
-        RETURN angarium_internal.api_page('event_types', 'angarium.event_types r WHERE true',
+        RETURN angarium_internal.api_page('event_types', 'angarium.event_types', 'true',
             'name', false, parameters, token.owners, id);
     WHEN 'show_endpoint' THEN
         RETURN jsonb_build_object('endpoint', angarium_internal.api_object(endpoint));
@@ -110,8 +112,8 @@ BEGIN
     WHEN 'show_delivery' THEN
         RETURN jsonb_build_object('delivery', angarium_internal.api_object(angarium_internal.find_delivery(id)));
     WHEN 'show_payload' THEN
-        RETURN (SELECT e.payload FROM angarium_internal.find_delivery(api_read.id) d
-                JOIN angarium_internal.events e ON (e.id, e.owner) = (d.event_id, d.owner));
+        id := (angarium_internal.find_delivery(id)).event_id;
+        RETURN (SELECT e.payload FROM angarium_internal.events e WHERE (e.id, e.owner) = (api_read.id, endpoint.owner));
     WHEN 'show_token' THEN
         RETURN jsonb_build_object('token', angarium_internal.api_object(token));
     END CASE;

@@ -29,13 +29,12 @@ impl Directory {
     /// Reads the offered endpoints that are not known yet.
     pub fn load(&mut self, spi: &Spi, offers: &[Offer], settings: &Settings) {
         let unknown = offers.iter().filter(|offer| !self.endpoints.contains_key(&offer.endpoint));
-        let wanted: Vec<(Uuid, &str)> = unknown.map(|offer| (offer.endpoint, &*offer.owner)).collect();
+        let wanted: Vec<Uuid> = unknown.map(|offer| offer.endpoint).collect();
         if wanted.is_empty() {
             return;
         }
         let keys = keys::read();
-        for (&(id, _), endpoint) in wanted.iter().zip(endpoints::load(spi, &wanted, settings, keys.as_ref()))
-        {
+        for (&id, endpoint) in wanted.iter().zip(endpoints::load(spi, &wanted, settings, keys.as_ref())) {
             if let Err(why) = &endpoint.target
                 && why.kind == Kind::Unavailable
                 && self.keys_that_fell_short.is_none()

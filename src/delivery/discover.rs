@@ -36,13 +36,20 @@ pub struct Discovery {
     seen: Option<Seen>,
     next_sweep: Time,
     next_due: Time,
+    has_url_predicate: bool,
     /// When to look again for dead workers' claims and stalled lines, because some were locked.
     next_recovery: Time,
 }
 
 impl Discovery {
     pub fn new() -> Self {
-        Self { seen: None, next_sweep: Time::EARLIEST, next_due: Time::LATEST, next_recovery: Time::LATEST }
+        Self {
+            seen: None,
+            next_sweep: Time::EARLIEST,
+            next_due: Time::LATEST,
+            has_url_predicate: false,
+            next_recovery: Time::LATEST,
+        }
     }
 
     /// Forgets what was seen, for when a round was rolled back or the settings have changed.
@@ -65,6 +72,10 @@ impl Discovery {
         let mut clock = spi.run(&CLOCK, &[]).one();
         let now = Seen { snapshot: clock.get::<&str>().to_owned(), at: clock.get() };
         self.next_due = clock.get::<Option<Time>>().unwrap_or(Time::LATEST);
+        if std::mem::replace(&mut self.has_url_predicate, clock.get()) != self.has_url_predicate {
+            flight.directory.forget_all();
+            flight.recall(|_| true);
+        }
 
         let clock_went_back = self.seen.as_ref().is_some_and(|seen| now.at < seen.at);
         let sweep = flight.directory.take_new_keys() || clock_went_back || now.at >= self.next_sweep;
@@ -77,14 +88,18 @@ impl Discovery {
         for mut row in spi.run(&CHANGED_ENDPOINTS, &[spi.arg(snapshot)]) {
             flight.endpoint_changed(row.get(), row.get());
         }
-        let answers =
-            if sweep || flight.awaits_hooks() { hooks::take_answers(spi, snapshot) } else { Vec::new() };
+        let answers = if sweep || flight.awaits_hooks() {
+            hooks::take_answers(spi, snapshot, flight.token)
+        } else {
+            Vec::new()
+        };
         let lanes = match seen {
             Some(seen) => {
                 spi.run(&NEWS, &[spi.arg(seen.snapshot.as_str()), spi.arg(seen.at), spi.arg(now.at)])
             }
             None => {
                 flight.directory.forget_all();
+                chores::wake_for_retention();
                 chores::wake_if_needed(spi);
                 inbox::wake_if_needed(spi);
                 self.next_sweep = now.at + SWEEP_INTERVAL;

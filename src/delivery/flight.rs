@@ -22,7 +22,6 @@ use super::tally::Tallies;
 use crate::pg::datum::Time;
 use crate::pg::{error, process};
 use crate::settings::Settings;
-use crate::workers::share;
 
 /// A delivery that was claimed ahead goes back to the queue if its endpoint turns this slow.
 const MAX_WAIT_FOR_SLOT: Duration = Duration::from_secs(1);
@@ -66,7 +65,7 @@ pub struct OpenClaim {
 
 pub struct Flight {
     pub settings: Settings,
-    /// Marks this process's claims. No earlier worker had the same.
+    /// Marks this process's claims. No other worker has had the same.
     pub token: i64,
     pub scheduler: Scheduler,
     pub directory: Directory,
@@ -98,7 +97,7 @@ impl Flight {
             started.unwrap_or_else(|error| pgrx::error!("angarium could not start its I/O thread: {error}"));
         let mut flight = Self {
             settings,
-            token: Time::now().0,
+            token: Time::now().0 ^ i64::from(process::id()) << 52,
             scheduler: Scheduler::default(),
             directory: Directory::default(),
             open_claim: OpenClaim::default(),
@@ -244,10 +243,6 @@ impl Flight {
 
     /// Stops what was claimed under the endpoint's old state, and looks at its whole queue again.
     pub fn endpoint_changed(&mut self, endpoint: Uuid, owner: &str) {
-        if share::stands_for_all(endpoint) {
-            self.directory.forget_all();
-            return self.recall(|_| true);
-        }
         self.scheduler.notice(endpoint, owner, Position::START, 0);
         self.directory.forget(endpoint);
         self.recall_outbox(endpoint);

@@ -38,7 +38,7 @@ pub fn ask(spi: &Spi, claimed: &[Claimed], token: i64) {
 }
 
 /// The answers given since `snapshot`, or all of them.
-pub fn take_answers(spi: &Spi, snapshot: Option<&str>) -> Vec<Answer> {
+pub fn take_answers(spi: &Spi, snapshot: Option<&str>, token: i64) -> Vec<Answer> {
     let keys = LazyCell::new(keys::read);
     let read = |mut row: Row<'_>| {
         let (call, blocked, error): (Uuid, bool, Option<&str>) = (row.get(), row.get(), row.get());
@@ -56,5 +56,5 @@ pub fn take_answers(spi: &Spi, snapshot: Option<&str>) -> Vec<Answer> {
         };
         Answer { call, headers }
     };
-    spi.run(&TAKE_ANSWERS, &[spi.arg(snapshot)]).map(read).collect()
+    spi.run(&TAKE_ANSWERS, &[spi.arg(snapshot), spi.arg(token)]).map(read).collect()
 }

@@ -9,6 +9,7 @@ mod observe;
 mod order;
 mod pace;
 mod record;
+mod supervise;
 mod tally;
 
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ use self::pace::Pace;
 use crate::pg::datum::Time;
 use crate::pg::{guc, process, transaction};
 use crate::workers::Shift;
+use crate::workers::share::Share;
 
 /// Long enough that a database with any regular traffic never waits for a process to start.
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
@@ -36,6 +38,9 @@ const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
 #[pg_guard]
 pub extern "C-unwind" fn angarium_delivery_main(argument: pg_sys::Datum) {
     let Some(shift) = Shift::begin(argument, IDLE_LIMIT) else { return };
+    if shift.share == Share::Nothing {
+        return supervise::run(shift);
+    }
     pin_plans();
     let mut worker =
         Worker { shift, flight: Flight::start(), discovery: Discovery::new(), pace: Pace::new() };

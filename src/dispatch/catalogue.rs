@@ -18,7 +18,8 @@ use crate::pg::table::{self, Index};
 statement!(SCHEMA = "schema.sql");
 statement!(KNOWN_EVENTS = "known_events.sql");
 
-const BY_NAME: Index<1> = Index { table: c"event_types", name: c"event_types_pkey", columns: [c"name"] };
+const BY_NAME: Index<1> =
+    Index { table: c"event_types", name: c"event_types_pkey", columns: [c"name"], condition: "true" };
 
 const MAX_COMPILED: usize = 256;
 

@@ -19,6 +19,7 @@ use self::catalogue::Definition;
 use self::payload::Payload;
 use self::recipients::Recipients;
 use crate::owner;
+use crate::pg::citus;
 use crate::pg::datum::{Time, from_sql, to_sql};
 use crate::pg::error::{self, OrRaise};
 
@@ -55,10 +56,25 @@ fn dispatch(
     event.dispatch(chosen.as_deref()).map(to_sql)
 }
 
-/// Sends one of angarium's own events to the application's endpoints.
+/// For an event of angarium's own, and for one that was checked before it went to an outbox.
 #[pg_extern(sql = false)]
-fn dispatch_operational(event: &str, payload: &str) {
-    Event::new(event, Payload::own(payload), owner::APPLICATION).dispatch(None);
+fn dispatch_checked(
+    id: pgrx::Uuid,
+    event: &str,
+    payload: &str,
+    owner: &str,
+    idempotency_key: Option<&str>,
+    deliver_at: Option<TimestampWithTimeZone>,
+    ordering_key: Option<&str>,
+) {
+    let deliver_at = deliver_at.map(|at| Time(at.into()));
+    let event = Event {
+        idempotency_key,
+        deliver_at,
+        ordering_key,
+        ..Event::new(event, Payload::own(payload), owner)
+    };
+    event.queue(&Recipients::subscribed(&event), || from_sql(id));
 }
 
 /// Queues an event for one endpoint, whatever its status, and returns the delivery's id.
@@ -85,14 +101,24 @@ impl<'a> Event<'a> {
     /// Returns the id of the event, or of the first one that had its idempotency key.
     fn dispatch(&self, chosen: Option<&[Uuid]>) -> Option<Uuid> {
         self.enforce_catalogue();
-        let recipients = match chosen {
-            Some(chosen) => Recipients::chosen(self.owner, chosen).or_raise(),
-            None => Recipients::subscribed(self),
+        let recipients = match (chosen, citus::is_internal_session()) {
+            (None, false) => Recipients::subscribed(self),
+            (Some(chosen), false) => Recipients::chosen(self.owner, chosen).or_raise(),
+            (None, true) => return Some(Uuid::now_v7()).inspect(|&id| store::put_in_outbox(self, id)),
+            (Some(_), true) => error::raise(
+                PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED,
+                "endpoints cannot be chosen in a trigger on a distributed table",
+                "Dispatch from the coordinator, or leave endpoints out.",
+            ),
         };
-        let id = (!recipients.is_empty()).then(Uuid::now_v7);
+        self.queue(&recipients, Uuid::now_v7)
+    }
+
+    fn queue(&self, recipients: &Recipients, new_id: impl FnOnce() -> Uuid) -> Option<Uuid> {
+        let id = (!recipients.is_empty()).then(new_id);
         let first = self.idempotency_key.map_or(id, |key| store::first_with_key(self.owner, key, id));
         if first == id {
-            store::store(self, id?, &recipients, false);
+            store::store(self, id?, recipients, false);
         }
         first
     }

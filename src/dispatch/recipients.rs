@@ -9,7 +9,8 @@ use super::Event;
 use super::filter::Filters;
 use crate::pg::table::{self, Index};
 
-const BY_OWNER: Index<1> = Index { table: c"endpoints", name: c"endpoints_by_owner", columns: [c"owner"] };
+const BY_OWNER: Index<1> =
+    Index { table: c"endpoints", name: c"endpoints_by_owner", columns: [c"owner"], condition: "NOT one_off" };
 
 #[derive(Default)]
 pub struct Recipients {

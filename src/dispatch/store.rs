@@ -11,10 +11,15 @@ use crate::pg::table::{self, Index, field};
 use crate::workers;
 
 statement!(CLAIM_KEY = "claim_key.sql");
+statement!(PUT_IN_OUTBOX = "put_in_outbox.sql");
 statement!(FIND_KEY = "find_key.sql");
 
-const LINES: Index<2> =
-    Index { table: c"events", name: c"events_in_line", columns: [c"owner", c"ordering_key"] };
+const LINES: Index<2> = Index {
+    table: c"events",
+    name: c"events_in_line",
+    columns: [c"owner", c"ordering_key"],
+    condition: "ordering_key IS NOT NULL",
+};
 
 /// The event that has an idempotency key. If none has, `candidate` takes it.
 pub fn first_with_key(owner: &str, key: &str, candidate: Option<Uuid>) -> Option<Uuid> {
@@ -25,6 +30,19 @@ pub fn first_with_key(owner: &str, key: &str, candidate: Option<Uuid>) -> Option
         // The first event can be pruned between the two statements.
         std::iter::repeat_with(|| claim().or_else(find)).flatten().next().map(|mut row| row.get())
     })
+}
+
+/// Leaves the event for this Citus node's chore worker to dispatch.
+pub fn put_in_outbox(event: &Event<'_>, id: Uuid) {
+    let payload = event.payload.json().0;
+    spi::connect_as_superuser(|spi| {
+        let (key, at, line) =
+            (spi.arg(event.idempotency_key), spi.arg(event.deliver_at), spi.arg(event.ordering_key));
+        spi.run(
+            &PUT_IN_OUTBOX,
+            &[spi.arg(id), spi.arg(event.name), spi.arg(payload), spi.arg(event.owner), key, at, line],
+        );
+    });
 }
 
 /// Returns the deliveries' ids.

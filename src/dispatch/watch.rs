@@ -53,7 +53,7 @@ impl<'a> Watch<'a> {
     /// The arguments are as `sql/watch.sql` writes them.
     fn read(trigger: &PgTrigger<'a>, arguments: &'a [String]) -> Option<Self> {
         let [events, owner, ordering, names @ ..] = arguments else { return None };
-        let columns = trigger::columns_of(trigger, c"angarium_watch_columns")?;
+        let columns = trigger::columns_of_twin(trigger)?;
         let column = |place: &str| columns.get(place.parse::<usize>().ok()?.checked_sub(1)?).copied();
         let (owner_column, ordering_column) = (column(owner), column(ordering));
         (names.len() <= columns.len()).then_some(Self {

@@ -15,6 +15,7 @@ use angarium_core::schedule::Terms;
 use angarium_core::send::Identity;
 use angarium_core::signature::{Scheme, Signer};
 use angarium_core::{IpNet, text};
+use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
 use crate::pg::datum::Time;
@@ -46,36 +47,46 @@ pub struct Endpoint {
     pub target: Result<Arc<Target>, Refusal>,
 }
 
-/// One endpoint for each id and owner, in their order.
-pub fn load(
-    spi: &Spi,
-    wanted: &[(Uuid, &str)],
-    settings: &Settings,
-    keys: Result<&Keyring, &Refusal>,
-) -> Vec<Endpoint> {
-    let args = [spi.array(wanted.iter().map(|(id, _)| id)), spi.array(wanted.iter().map(|(_, owner)| owner))];
-    let read = |(mut row, &(id, _)): (Row<'_>, &(Uuid, &str))| {
-        let status = choice(row.get()).unwrap_or(Status::Deleted);
-        let concurrency = row.get::<Option<i32>>().map_or(settings.endpoint_concurrency, |cap| cap as usize);
-        let interval =
-            row.get::<Option<f64>>().and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok());
-        let envelope = choice(row.get()).unwrap_or_default();
-        let retry = RetryPolicy {
-            schedule: choice(row.get()).unwrap_or_else(|| settings.retry.schedule.clone()),
-            retry_on: choice(row.get()).unwrap_or_default(),
-            ..settings.retry
-        };
-        let has_hooks: bool = row.get();
-        let is_off = !matches!(status, Status::Enabled | Status::Paused);
-        // What a hook gives is for one attempt, at once, so its delivery needs a slot of its own.
-        let terms = Terms { concurrency, interval, claims_ahead: !has_hooks, is_off };
-        let target = match status {
-            Status::Deleted => Err(Refusal::invalid("endpoint is deleted", "Create a new endpoint.")),
-            _ => keys.map_err(Refusal::clone).and_then(|keys| target(id, row, interval, settings, keys)),
-        };
-        Endpoint { status, terms, envelope, retry: Arc::new(retry), has_hooks, target: target.map(Arc::new) }
+/// One endpoint for each id, in their order.
+pub fn load(spi: &Spi, ids: &[Uuid], settings: &Settings, keys: Result<&Keyring, &Refusal>) -> Vec<Endpoint> {
+    let mut rows: FxHashMap<Uuid, Row<'_>> =
+        spi.run(&LOAD, &[spi.array(ids)]).map(|mut row| (row.get(), row)).collect();
+    let read = |&id| rows.remove(&id).map_or_else(|| deleted(settings), |row| read(id, row, settings, keys));
+    ids.iter().map(read).collect()
+}
+
+fn deleted(settings: &Settings) -> Endpoint {
+    Endpoint {
+        status: Status::Deleted,
+        terms: Terms {
+            concurrency: settings.endpoint_concurrency,
+            interval: None,
+            claims_ahead: true,
+            is_off: true,
+        },
+        envelope: Envelope::default(),
+        retry: settings.retry.clone().into(),
+        has_hooks: false,
+        target: Err(Refusal::invalid("endpoint is deleted", "Create a new endpoint.")),
+    }
+}
+
+fn read(id: Uuid, mut row: Row<'_>, settings: &Settings, keys: Result<&Keyring, &Refusal>) -> Endpoint {
+    let status = choice(row.get()).unwrap_or(Status::Paused);
+    let concurrency = row.get::<Option<i32>>().map_or(settings.endpoint_concurrency, |cap| cap as usize);
+    let interval = row.get::<Option<f64>>().and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok());
+    let envelope = choice(row.get()).unwrap_or_default();
+    let retry = RetryPolicy {
+        schedule: choice(row.get()).unwrap_or_else(|| settings.retry.schedule.clone()),
+        retry_on: choice(row.get()).unwrap_or_default(),
+        ..settings.retry
     };
-    spi.run(&LOAD, &args).zip(wanted).map(read).collect()
+    let has_hooks: bool = row.get();
+    let is_off = !matches!(status, Status::Enabled | Status::Paused);
+    // What a hook gives is for one attempt, at once, so its delivery needs a slot of its own.
+    let terms = Terms { concurrency, interval, claims_ahead: !has_hooks, is_off };
+    let target = keys.map_err(Refusal::clone).and_then(|keys| target(id, row, interval, settings, keys));
+    Endpoint { status, terms, envelope, retry: retry.into(), has_hooks, target: target.map(Arc::new) }
 }
 
 /// A column that was checked when it was written.

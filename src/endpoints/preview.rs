@@ -27,13 +27,12 @@ fn wrap(
 #[pg_extern(sql = false)]
 fn signed_headers(
     endpoint: pgrx::Uuid,
-    owner: &str,
     id: pgrx::Uuid,
     body: &str,
     hooked: &str,
     at: TimestampWithTimeZone,
 ) -> TableIterator<'static, (name!(name, String), name!(value, String))> {
-    let wanted = [(from_sql(endpoint), owner)];
+    let wanted = [from_sql(endpoint)];
     let mut loaded = spi::connect(|spi| super::load(spi, &wanted, &Settings::load(), keys::read().as_ref()));
     let hooked = Some(headers::parse(hooked, Source::Signer).or_raise().into());
     let webhook = Webhook { id: from_sql(id), body: body.to_owned().into(), hooked };

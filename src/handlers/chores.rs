@@ -1,4 +1,4 @@
-//! The chore worker: it runs callbacks and prunes history, in turns.
+//! The chore worker: it runs callbacks, prunes history and relays a Citus node's outbox, in turns.
 
 use std::time::Duration;
 
@@ -6,20 +6,28 @@ use pgrx::prelude::*;
 use uuid::Uuid;
 
 use super::Progress;
+use super::relay::Relay;
 use super::retention::Pruner;
 use crate::metrics;
 use crate::pg::process;
 use crate::pg::spi::{Spi, statement};
 use crate::settings::Retention;
+use crate::workers::share::Share;
 use crate::workers::{self, Duty, Shift};
 
-statement!(CALLBACKS_WAITING = "callbacks_waiting.sql");
+statement!(CHORES_WAITING = "chores_waiting.sql");
 statement!(TAKE_CALLBACK = "take_callback.sql");
 statement!(RUN_CALLBACK = "run_callback.sql");
 
-/// After a restart or a reload, no commit says that there are chores.
+/// After a restart or a two-phase commit, no commit says that there are chores.
 pub fn wake_if_needed(spi: &Spi) {
-    if Retention::load().shortest().is_some() || spi.run(&CALLBACKS_WAITING, &[]).one().get() {
+    if spi.run(&CHORES_WAITING, &[]).one().get() {
+        workers::wake_at_commit(Duty::Chores);
+    }
+}
+
+pub fn wake_for_retention() {
+    if Retention::load().shortest().is_some() {
         workers::wake_at_commit(Duty::Chores);
     }
 }
@@ -30,12 +38,14 @@ pub fn wake_if_needed(spi: &Spi) {
 pub extern "C-unwind" fn angarium_chores_main(argument: pg_sys::Datum) {
     let Some(shift) = Shift::begin(argument, Duration::from_secs(5)) else { return };
     let mut pruner = Pruner::new();
+    let mut relay = (shift.share == Share::Nothing).then(Relay::default);
     super::serve(shift, "waiting for callbacks", |shift, reloaded| {
         if reloaded {
             pruner = Pruner::new();
         }
-        let pruning = pruner.step(shift);
-        if run_next_callback(shift) { Progress::Busy } else { pruning }
+        let others =
+            relay.iter_mut().fold(pruner.step(shift), |progress, relay| progress.or(relay.step(shift)));
+        if run_next_callback(shift) { Progress::Busy } else { others }
     });
 }
 

@@ -3,6 +3,7 @@
 pub mod chores;
 mod hooks;
 pub mod inbox;
+mod relay;
 mod retention;
 
 use std::time::Duration;
@@ -48,14 +49,23 @@ fn run_as(
 }
 
 /// What a worker that runs users' functions found to do.
-enum Progress {
+pub enum Progress {
     Busy,
     /// Nothing before this time, unless it is woken.
     IdleUntil(Time),
 }
 
+impl Progress {
+    fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::IdleUntil(one), Self::IdleUntil(other)) => Self::IdleUntil(one.min(other)),
+            _ => Self::Busy,
+        }
+    }
+}
+
 /// The loop of such a worker. `step` does one piece of work, and is told of a reload.
-fn serve(mut shift: Shift, idle_text: &str, mut step: impl FnMut(&mut Shift, bool) -> Progress) {
+pub fn serve(mut shift: Shift, idle_text: &str, mut step: impl FnMut(&mut Shift, bool) -> Progress) {
     loop {
         let next_work = match step(&mut shift, process::reload_settings()) {
             Progress::Busy if shift.is_over() => return shift.end(Time::now()),

@@ -13,16 +13,19 @@ use crate::workers::Shift;
 
 statement!(PRUNE_BATCH = "prune_batch.sql");
 
+const START: (i32, Uuid) = (0, Uuid::nil());
+
 pub struct Pruner {
     /// What is left of the current pass, last first: each table with the age that it keeps.
     tables: Vec<(&'static str, Duration)>,
-    after: Uuid,
+    /// Where the last batch of the current table ended.
+    after: (i32, Uuid),
     next_pass: Time,
 }
 
 impl Pruner {
     pub fn new() -> Self {
-        Self { tables: Vec::new(), after: Uuid::nil(), next_pass: Time::EARLIEST }
+        Self { tables: Vec::new(), after: START, next_pass: Time::EARLIEST }
     }
 
     pub fn step(&mut self, shift: &mut Shift) -> Progress {
@@ -33,12 +36,14 @@ impl Pruner {
         process::report_activity(true, &format!("pruning {table}"));
         let batch = shift.transaction(|spi| {
             transaction::commit_asynchronously();
-            let args = [spi.arg(table), spi.arg(age.as_secs_f64()), spi.arg(self.after)];
-            spi.run(&PRUNE_BATCH, &args).one().get::<Option<Uuid>>()
+            let args =
+                [spi.arg(table), spi.arg(age.as_secs_f64()), spi.arg(self.after.0), spi.arg(self.after.1)];
+            let mut row = spi.run(&PRUNE_BATCH, &args).one();
+            row.get::<Option<i32>>().zip(row.get())
         });
         match batch {
             Some(Some(last)) => self.after = last,
-            Some(None) => (_, self.after) = (self.tables.pop(), Uuid::nil()),
+            Some(None) => (_, self.after) = (self.tables.pop(), START),
             None => {}
         }
         Progress::Busy

@@ -55,24 +55,29 @@ pub fn is_locked(database: Oid) -> bool {
     result == pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
 }
 
-pub fn find_extension() -> Option<Oid> {
+fn extension(name: &CStr) -> Option<Oid> {
     // SAFETY: a catalog look-up inside a transaction.
-    Some(unsafe { pg_sys::get_extension_oid(c"angarium".as_ptr(), true) }).filter(|&oid| oid != Oid::INVALID)
+    Some(unsafe { pg_sys::get_extension_oid(name.as_ptr(), true) }).filter(|&oid| oid != Oid::INVALID)
+}
+
+pub fn has_extension(name: &CStr) -> bool {
+    extension(name).is_some()
 }
 
 /// Finds the extension and keeps it from being dropped until the transaction ends,
 /// so that no one can put tables of their own under its names in the meantime.
 pub fn lock_extension() -> Option<Oid> {
+    lock_extension_in(pg_sys::AccessShareLock)
+}
+
+pub fn lock_extension_alone() {
+    lock_extension_in(pg_sys::AccessExclusiveLock);
+}
+
+fn lock_extension_in(mode: u32) -> Option<Oid> {
     // SAFETY: a lock inside a transaction.
-    unsafe {
-        pg_sys::LockDatabaseObject(
-            pg_sys::ExtensionRelationId,
-            find_extension()?,
-            0,
-            pg_sys::AccessShareLock as _,
-        )
-    };
-    find_extension()
+    unsafe { pg_sys::LockDatabaseObject(pg_sys::ExtensionRelationId, extension(c"angarium")?, 0, mode as _) };
+    extension(c"angarium")
 }
 
 /// Whether the current user owns the database, or is a superuser.

@@ -81,6 +81,15 @@ pub fn pin(name: &CStr, value: &CStr) {
     }
 }
 
+/// None if there is no such parameter.
+pub fn get(name: &CStr) -> Option<String> {
+    // SAFETY: the value is null or a C string, and is copied at once.
+    unsafe {
+        let value = pg_sys::GetConfigOption(name.as_ptr(), true, false).as_ref()?;
+        Some(CStr::from_ptr(value).to_string_lossy().into_owned())
+    }
+}
+
 /// `SET LOCAL`.
 pub fn set_local(name: &CStr, value: &CStr) {
     set(name, value, GucAction::GUC_ACTION_LOCAL);

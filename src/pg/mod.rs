@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod catalog;
+pub mod citus;
 pub mod datum;
 pub mod error;
 pub mod guc;

@@ -6,6 +6,7 @@
 use std::ffi::{CString, c_char};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use pgrx::pg_sys::{self, Datum, Oid};
@@ -32,6 +33,13 @@ impl Statement {
     }
 }
 
+static REWRITER: OnceLock<String> = OnceLock::new();
+
+/// From now on, what this process prepares is the text that `query` gives for a statement's own.
+pub fn rewrite_statements_with(query: String) {
+    REWRITER.get_or_init(|| query);
+}
+
 /// An open SPI connection. Parameters and results live until it ends.
 pub struct Spi {
     /// Null for a new snapshot at each statement.
@@ -44,7 +52,13 @@ pub fn connect<R>(work: impl FnOnce(&Spi) -> R) -> R {
 
 /// For a function that is not SECURITY DEFINER, since most of its calls run no statement.
 pub fn connect_as_superuser<R>(work: impl FnOnce(&Spi) -> R) -> R {
-    super::role::as_superuser(|| connect(work))
+    super::role::as_superuser(|| {
+        // This may be a trigger on a shard of Citus's in the client's own session, which can reach any node.
+        if super::citus::is_loaded() {
+            super::guc::set_for_call(c"citus.allow_nested_distributed_execution", c"on");
+        }
+        connect(work)
+    })
 }
 
 /// Every statement sees the others' writes, but of other transactions only what the current
@@ -64,10 +78,24 @@ fn connect_with<R>(snapshot: pg_sys::Snapshot, work: impl FnOnce(&Spi) -> R) -> 
     result
 }
 
+#[derive(Clone, Copy)]
 pub struct Arg<'spi> {
-    type_oid: Oid,
-    datum: Option<Datum>,
+    pub(super) type_oid: Oid,
+    pub(super) datum: Option<Datum>,
     spi: PhantomData<&'spi Spi>,
+}
+
+impl Arg<'_> {
+    pub(super) fn new<T: Param>(value: T) -> Self {
+        Self { type_oid: T::TYPE, datum: value.datum(), spi: PhantomData }
+    }
+}
+
+/// As SPI takes them: the datums, and a letter for each that says whether it is null.
+fn unpack(args: &[Arg<'_>]) -> (Vec<Datum>, Vec<c_char>) {
+    args.iter()
+        .map(|arg| arg.datum.map_or((Datum::null(), b'n' as c_char), |datum| (datum, b' ' as c_char)))
+        .unzip()
 }
 
 impl Spi {
@@ -77,7 +105,7 @@ impl Spi {
     }
 
     pub fn arg<T: Param>(&self, value: T) -> Arg<'_> {
-        Arg { type_oid: T::TYPE, datum: value.datum(), spi: PhantomData }
+        Arg::new(value)
     }
 
     pub fn array<T: Param>(&self, values: impl IntoIterator<Item = T>) -> Arg<'_> {
@@ -109,9 +137,7 @@ impl Spi {
 
     pub fn run(&self, statement: &Statement, args: &[Arg<'_>]) -> Rows<'_> {
         let plan = self.plan(statement, args);
-        let mut datums: Vec<Datum> = args.iter().map(|arg| arg.datum.unwrap_or(Datum::null())).collect();
-        let nulls: Vec<c_char> =
-            args.iter().map(|arg| if arg.datum.is_some() { b' ' } else { b'n' } as _).collect();
+        let (mut datums, nulls) = unpack(args);
         // SAFETY: `plan` checked that the arguments have the types that it was prepared for.
         unsafe {
             let (datums, nulls) = (datums.as_mut_ptr(), nulls.as_ptr());
@@ -122,25 +148,35 @@ impl Spi {
         }
     }
 
-    /// Runs a query that is made at run time on one text parameter, and returns its first value.
-    pub fn query_once(&self, sql: &str, argument: &str) -> Option<&str> {
+    /// Runs a statement that is made at run time.
+    pub fn run_once(&self, sql: &str, args: &[Arg<'_>]) -> Rows<'_> {
         let sql = CString::new(sql).expect("a statement holds no NUL");
-        let (mut type_oid, mut datum) = (pg_sys::TEXTOID, argument.datum()?);
-        // SAFETY: one parameter, of the type that is given.
-        let mut rows = unsafe {
-            let status = pg_sys::SPI_execute_with_args(
-                sql.as_ptr(),
-                1,
-                &mut type_oid,
-                &mut datum,
-                std::ptr::null(),
-                false,
-                1,
-            );
+        let (mut datums, nulls) = unpack(args);
+        let mut types: Vec<Oid> = args.iter().map(|arg| arg.type_oid).collect();
+        // SAFETY: each parameter has the type that is given.
+        unsafe {
+            let (count, types, datums) = (types.len() as i32, types.as_mut_ptr(), datums.as_mut_ptr());
+            let status =
+                pg_sys::SPI_execute_with_args(sql.as_ptr(), count, types, datums, nulls.as_ptr(), false, 0);
             assert!(status >= 0, "SPI_execute_with_args failed with {status}");
             Rows::new(pg_sys::SPI_tuptable)
-        };
-        rows.next()?.get()
+        }
+    }
+
+    /// The first value of a query on one text parameter.
+    pub fn query_once(&self, sql: &str, argument: &str) -> Option<&str> {
+        self.run_once(sql, &[self.arg(argument)]).next()?.get()
+    }
+
+    /// Sees all that has committed, whatever the isolation level.
+    pub fn at_latest_commit<R>(&self, work: impl FnOnce(&Self) -> R) -> R {
+        // SAFETY: the snapshot is registered while it is used. After an error the abort releases it.
+        unsafe {
+            let snapshot = pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot());
+            let result = work(&Self { snapshot });
+            pg_sys::UnregisterSnapshot(snapshot);
+            result
+        }
     }
 
     fn plan(&self, statement: &Statement, args: &[Arg<'_>]) -> pg_sys::SPIPlanPtr {
@@ -149,10 +185,9 @@ impl Spi {
         // SAFETY: SPI is connected, and a kept plan lives as long as the process.
         unsafe {
             if plan.is_null() {
-                let sql = CString::new(statement.sql).expect("a statement holds no NUL");
-                let generic = pg_sys::CURSOR_OPT_GENERIC_PLAN as i32;
-                plan =
-                    pg_sys::SPI_prepare_cursor(sql.as_ptr(), types.len() as i32, types.as_mut_ptr(), generic);
+                let rewritten = REWRITER.get().and_then(|rewriter| self.query_once(rewriter, statement.sql));
+                let sql = CString::new(rewritten.unwrap_or(statement.sql)).expect("a statement holds no NUL");
+                plan = pg_sys::SPI_prepare(sql.as_ptr(), types.len() as i32, types.as_mut_ptr());
                 assert!(!plan.is_null() && pg_sys::SPI_keepplan(plan) == 0, "could not prepare a statement");
                 statement.plan.store(plan, Ordering::Relaxed);
             }

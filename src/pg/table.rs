@@ -1,7 +1,8 @@
 //! Reading and adding rows of angarium's own tables without SQL, as logical replication does.
 //!
 //! For a single row, starting the executor costs several times the work itself, and `dispatch`
-//! pays that inside the application's transaction. No privilege is checked here.
+//! pays that inside the application's transaction. No privilege is checked here. A table that Citus
+//! has distributed is reached through SQL after all.
 
 use std::ffi::CStr;
 use std::ptr::null_mut;
@@ -11,18 +12,17 @@ use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::datum::Param;
-use super::error;
-use super::spi::Row;
+use super::spi::{Arg, Row};
+use super::{citus, error};
 
 /// A column's value in a new row.
 pub struct Field {
-    column: &'static CStr,
-    type_oid: Oid,
-    datum: Option<Datum>,
+    pub(super) column: &'static CStr,
+    pub(super) value: Arg<'static>,
 }
 
 pub fn field<T: Param>(column: &'static CStr, value: T) -> Field {
-    Field { column, type_oid: T::TYPE, datum: value.datum() }
+    Field { column, value: Arg::new(value) }
 }
 
 /// An index, with its first columns, which are text.
@@ -30,6 +30,8 @@ pub struct Index<const N: usize> {
     pub table: &'static CStr,
     pub name: &'static CStr,
     pub columns: [&'static CStr; N],
+    /// Its WHERE clause.
+    pub condition: &'static str,
 }
 
 fn missing(name: &CStr) -> ! {
@@ -100,6 +102,12 @@ unsafe fn conditions<const N: usize>(
 /// A bigint of the last row that has `keys`, whether or not its transaction has committed.
 pub fn last_number<const N: usize>(index: &Index<N>, keys: [&str; N], column: &CStr) -> Option<i64> {
     let mut found = None;
+    if citus::is_distributed() {
+        citus::select(index, keys, &format!("max({})", column.to_string_lossy()), |mut row| {
+            found = row.get()
+        });
+        return found;
+    }
     // SAFETY: only a value that is stored in the tuple itself is read, while the scan pins it.
     with_table(index.table, pg_sys::AccessShareLock, |table| unsafe {
         let (description, any) = ((*table).rd_att, &raw mut pg_sys::SnapshotAnyData);
@@ -123,6 +131,9 @@ pub fn find<const N: usize>(
     columns: [&CStr; N],
     mut visit: impl FnMut(Row<'_>),
 ) {
+    if citus::is_distributed() {
+        return citus::find(index, key, &columns, visit);
+    }
     // SAFETY: the key's type is checked, and a row is used only while the scan pins its tuple.
     with_table(index.table, pg_sys::AccessShareLock, |table| unsafe {
         let description = (*table).rd_att;
@@ -148,6 +159,9 @@ pub fn find<const N: usize>(
 
 /// Adds rows that share `common`. Constraints and triggers apply, but defaults do not.
 pub fn insert<const N: usize>(name: &CStr, common: &[Field], rows: impl IntoIterator<Item = [Field; N]>) {
+    if citus::is_distributed() {
+        return citus::insert(name, common, &Vec::from_iter(rows));
+    }
     // SAFETY: the steps of a logical replication worker, on datums whose types are checked.
     with_table(name, pg_sys::RowExclusiveLock, |table| unsafe {
         pg_sys::PreventCommandIfReadOnly(c"angarium.dispatch()".as_ptr());
@@ -157,7 +171,7 @@ pub fn insert<const N: usize>(name: &CStr, common: &[Field], rows: impl IntoIter
         let target = open_target(table);
         let slot = pg_sys::ExecInitExtraTupleSlot(state, (*table).rd_att, &pg_sys::TTSOpsVirtual);
         pg_sys::ExecStoreAllNullTuple(slot);
-        let set = |Field { column, type_oid, datum }: &Field| {
+        let set = |Field { column, value: Arg { type_oid, datum, .. } }: &Field| {
             let (number, found) = find_column((*table).rd_att, column);
             if found != *type_oid {
                 missing(column);

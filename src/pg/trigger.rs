@@ -1,6 +1,6 @@
 //! The rows that a trigger is fired for.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 
 use pgrx::pg_sys::{self, Datum};
 use pgrx::{AnyElement, FromDatum, PgTrigger, PgTupleDesc};
@@ -26,14 +26,14 @@ pub fn records<'a>(trigger: &PgTrigger<'a>) -> (Option<Record<'a>>, Option<Recor
     }
 }
 
-/// The columns in the `UPDATE OF` list of another trigger on the same table.
-pub fn columns_of(trigger: &PgTrigger<'_>, other: &CStr) -> Option<Vec<i16>> {
+/// The `UPDATE OF` list of the table's other trigger with this function.
+pub fn columns_of_twin(trigger: &PgTrigger<'_>) -> Option<Vec<i16>> {
     // SAFETY: a table whose trigger fires has a trigger description. The list is copied, since
     // taking any lock can rebuild that.
     unsafe {
         let all = &*(*trigger.trigger_data().tg_relation).trigdesc;
         let all = std::slice::from_raw_parts(all.triggers, all.numtriggers as usize);
-        let found = all.iter().find(|each| CStr::from_ptr(each.tgname) == other && each.tgnattr > 0)?;
+        let found = all.iter().find(|each| each.tgfoid == trigger.trigger().tgfoid && each.tgnattr > 0)?;
         Some(std::slice::from_raw_parts(found.tgattr, found.tgnattr as usize).to_vec())
     }
 }

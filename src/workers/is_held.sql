@@ -1,1 +1,1 @@
-SELECT CASE WHEN angarium_internal.is_original() THEN NULL ELSE angarium_internal.holds_work() END
+SELECT angarium_internal.is_held()

@@ -26,7 +26,7 @@ pub fn install() {
         launcher::register();
         hooks::on_command(|command| match command {
             Command::NeedsAlone(database) => shared::roster().dismiss(database),
-            Command::CommitPrepared if catalog::find_extension().is_some() => wake_at_commit(Duty::Deliver),
+            Command::CommitPrepared if catalog::has_extension(c"angarium") => wake_at_commit(Duty::Deliver),
             Command::CommitPrepared => {}
         });
     }
@@ -57,6 +57,10 @@ fn wake_wanted(committed: bool) {
         let (roster, database) = (shared::roster(), catalog::current_database());
         for number in (0..Duty::Deliver.workers()).filter(|number| senders >> number & 1 == 1) {
             roster.wake(Post { database, duty: Duty::Deliver, number });
+        }
+        if senders == u64::MAX {
+            let posts = roster.senders(database).filter_map(|seat| seat.post());
+            posts.filter(|post| post.number >= share::MAX_WORKERS).for_each(|post| roster.wake(post));
         }
         Duty::ALL
             .into_iter()

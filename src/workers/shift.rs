@@ -8,7 +8,7 @@ use pgrx::prelude::*;
 
 use super::hold::Hold;
 use super::roster::{Duty, Post, Pressure, Seat};
-use super::share;
+use super::share::Share;
 use crate::pg::datum::Time;
 use crate::pg::spi::{self, Spi};
 use crate::pg::transaction::{self, Aborted};
@@ -29,6 +29,7 @@ const HOLD_RETURN: Duration = Duration::from_secs(300);
 pub struct Shift {
     seat: &'static Seat,
     extension: pg_sys::Oid,
+    pub share: Share,
     /// An idle worker leaves after this long, since its slot is one less for parallel queries.
     idle_limit: Duration,
     started: Instant,
@@ -47,11 +48,11 @@ impl Shift {
         let seat = shared::roster().occupy(post)?;
         process::connect(Some(post.database));
         seat.clear_woken();
-        let Some(extension) = transaction::run(catalog::lock_extension).ok()? else {
+        let find_work = || Some((catalog::lock_extension()?, spi::connect(|spi| Share::take(spi, post))?));
+        let Some((extension, share)) = transaction::run(find_work).ok()? else {
             seat.set_return(Time::LATEST);
             return None;
         };
-        share::take(post.number);
         // After a restart the launcher sends only the first, to see whether the extension is here.
         if post == Post::first(post.database, Duty::Deliver) {
             (1..post.duty.workers()).for_each(|number| shared::roster().wake(Post { number, ..post }));
@@ -59,7 +60,13 @@ impl Shift {
         Some(Self {
             seat,
             extension,
-            idle_limit,
+            share,
+            // No commit on a Citus node knows which shard's worker to start, so those stay.
+            idle_limit: if post.duty == Duty::Deliver && !matches!(share, Share::Endpoints(_)) {
+                Duration::MAX
+            } else {
+                idle_limit
+            },
             started: Instant::now(),
             last_busy: Instant::now(),
             last_error: None,
@@ -79,7 +86,7 @@ impl Shift {
     }
 
     /// Runs `work` in a transaction. After an error, or under a hold, it waits a moment and returns None.
-    /// If the extension was dropped, the process exits, and a new one sees what has replaced it.
+    /// If the extension was dropped or its tables have moved, the process exits, and a new one looks afresh.
     pub fn transaction<R>(&mut self, work: impl FnOnce(&Spi) -> R) -> Option<R> {
         self.seat.clear_woken();
         let outcome = transaction::run(|| {
@@ -90,7 +97,8 @@ impl Shift {
                 }
                 Ok(work(spi))
             };
-            (catalog::lock_extension() == Some(self.extension)).then(|| spi::connect_at_snapshot(unless_held))
+            (catalog::lock_extension() == Some(self.extension) && spi::connect(|spi| self.share.hold(spi)))
+                .then(|| spi::connect_at_snapshot(unless_held))
         });
         match outcome {
             Ok(Some(Ok(result))) => {

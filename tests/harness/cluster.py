@@ -42,6 +42,8 @@ class Cluster:
         self.port = settings.get("port", 5432)
         self.data = home / "data"
         self.log_file = home / "server.log"
+        # If this is a Citus coordinator, its other nodes.
+        self.nodes: list[Cluster] = []
         self.limits: dict[int, int] = {}
         is_small = settings.pop("small_wal_files", False) is True
         if standby_of:
@@ -111,6 +113,8 @@ class Cluster:
         for name, value in settings.items():
             self.execute(sql.SQL("ALTER SYSTEM SET angarium.{} = {}").format(sql.Identifier(name), str(value)))
         self.reload()
+        for node in self.nodes:
+            node.configure(**settings)
 
     def reload(self) -> None:
         ((before, _),) = self.execute("SELECT pg_conf_load_time(), pg_reload_conf()")

@@ -1,0 +1,1 @@
+SELECT number, id FROM angarium_internal.queue_shards

@@ -1,0 +1,216 @@
+"""What is particular to Citus. `make test-citus` runs this, and the suites that hold there unchanged."""
+
+import itertools
+import threading
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from .harness import citus
+from .harness.database import Database, refused
+from .harness.serving import post_stripe, serving
+from .harness.waiting import wait_for
+
+OWNERS = 40
+FOR_EACH_OWNER = f"FROM generate_series(0, {OWNERS - 1}) n"
+
+
+@pytest.fixture
+def fresh(own_cluster):
+    """A database on servers of the test's own, which is not distributed yet."""
+    with citus.create_database(citus.start_servers(own_cluster), "app") as db:
+        yield db
+
+
+def give_each_owner_an_endpoint(db, receiver):
+    create = "SELECT angarium.create_endpoint(%s || n, owner => n, allow_private_network => true)"
+    db.run(f"{create} {FOR_EACH_OWNER}", receiver.url())
+
+
+def dispatch_to_each_owner(db):
+    db.run(f"SELECT angarium.dispatch('a', to_jsonb(n), n) {FOR_EACH_OWNER}")
+
+
+def owners_by_port(db):
+    query = f"""SELECT nodeport, array_agg(n) {FOR_EACH_OWNER}, pg_dist_shard_placement
+                WHERE shardid = get_shard_id_for_distribution_column('angarium_internal.queue', n::text) GROUP BY 1"""
+    return dict(db.run(query))
+
+
+def delivered_by_node(db):
+    samples = [sample for family in text_string_to_metric_families(db.call("metrics")[0]) for sample in family.samples]
+    return {
+        sample.labels.get("node"): sample.value
+        for sample in samples
+        if (sample.name, sample.labels.get("outcome")) == ("angarium_attempts_total", "delivered")
+    }
+
+
+def test_distributing_keeps_history_and_each_node_sends_only_its_own(fresh, receiver):
+    db = fresh
+    db.run("CREATE ROLE reader LOGIN; SELECT angarium.allow('reader', 'read')")
+    db.call("define_event", "a")
+    give_each_owner_an_endpoint(db, receiver)
+    dispatch_to_each_owner(db)
+    db.wait_for_states(succeeded=OWNERS)
+    db.configure(enabled="off")
+    dispatch_to_each_owner(db)
+    reader = db.another("reader")
+    views = ["endpoints", "events", "deliveries", "delivery_attempts", "endpoint_stats", "event_types"]
+    before = [sorted(map(str, reader.run(f"SELECT * FROM angarium.{view}"))) for view in views]
+
+    db.call("distribute")
+    assert [sorted(map(str, reader.run(f"SELECT * FROM angarium.{view}"))) for view in views] == before
+    db.configure(enabled="on")
+    db.wait_for_states(succeeded=2 * OWNERS)
+    shares = {f"127.0.0.1:{port}": len(owners) for port, owners in owners_by_port(db).items()}
+    wait_for(lambda: delivered_by_node(db) == {None: OWNERS, **shares})
+    assert (len(shares), len(receiver.requests), reader.troubles()) == (2, 2 * OWNERS, set())
+
+
+def test_dispatch_commits_with_the_applications_writes_on_any_node(db, receiver):
+    give_each_owner_an_endpoint(db, receiver)
+    db.run("CREATE TABLE orders (account bigint, id int, UNIQUE (account, id) INITIALLY DEFERRED)")
+    db.run("SELECT create_distributed_table('orders', 'account')")
+    write = f"INSERT INTO orders SELECT n, %s {FOR_EACH_OWNER}"
+    with db.connection.transaction():
+        db.run(write, 1)
+        dispatch_to_each_owner(db)
+    # The duplicate shows only when one node prepares.
+    with pytest.raises(psycopg.errors.UniqueViolation), db.connection.transaction():
+        dispatch_to_each_owner(db)
+        db.run("INSERT INTO orders VALUES (7, 1)")
+    db.wait_for_states(succeeded=OWNERS)
+
+
+@pytest.mark.parametrize("how", ["watch", "trigger"])
+def test_a_trigger_on_a_distributed_table_dispatches_atomically_and_in_order(db, receiver, how):
+    give_each_owner_an_endpoint(db, receiver)
+    db.call("define_event", "order.created", schema="true")
+    db.call("define_event", "order.updated")
+    db.configure(strict_events="on")
+    db.run("CREATE ROLE app LOGIN")
+    db.call("allow", "app", "dispatch")
+    db.run("CREATE TABLE orders (account bigint, step int); GRANT ALL ON orders TO app")
+    db.run("SELECT create_distributed_table('orders', 'account', shard_count => 6)")
+    if how == "watch":
+        db.call("watch", "orders", "order", ["step"], owner_column="account", ordering_column="account")
+    else:
+        body = """PERFORM angarium.dispatch('order.updated', json_build_object('new', NEW), NEW.account,
+                                            ordering_key => 'k'); RETURN NULL"""
+        db.define("announce", body, "", "trigger")
+        db.run("SET citus.enable_unsafe_triggers = on")
+        db.run("CREATE TRIGGER t AFTER INSERT OR UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION announce()")
+
+    app = db.another("app")
+    app.run(f"INSERT INTO orders SELECT n, 0 {FOR_EACH_OWNER}")
+    app.run("BEGIN; UPDATE orders SET step = -1; ROLLBACK")
+    for _ in range(3):
+        app.run("UPDATE orders SET step = step + 1")
+    db.wait_for_states(succeeded=4 * OWNERS)
+    steps = defaultdict(list)
+    for request in receiver.requests:
+        steps[request.path].append(request.json["data"]["new"]["step"])
+    assert list(steps.values()) == [[0, 1, 2, 3]] * OWNERS
+
+
+def test_serve_receives_and_a_handler_dispatches(db, receiver):
+    db.endpoint(receiver.url(), owner=1)
+    db.source()
+    db.call("route", "in", "a", db.define("forward", "PERFORM angarium.dispatch('b', event, 1)"))
+    with serving(db) as (_, origin):
+        assert post_stripe(origin).status_code == 200
+    assert receiver.wait()[0].json["data"]["id"] == "evt_1"
+
+
+def test_adding_a_node_and_rebalancing_under_load_loses_nothing(fresh, own_cluster, receiver):
+    db, stop, counter = fresh, threading.Event(), itertools.count()
+    db.call("distribute", shard_count=6)
+    give_each_owner_an_endpoint(db, receiver)
+
+    def load():
+        with db.another() as writer:
+            while not stop.is_set():
+                n = next(counter)
+                writer.dispatch(payload=str(n), owner=n % OWNERS, ordering_key="k" if n % 3 else None)
+
+    with ThreadPoolExecutor() as pool:
+        loading = pool.submit(load)
+        try:
+            node = citus.start_server(own_cluster, db.cluster)
+            citus.add_node(db, node)
+            db.run("SELECT rebalance_table_shards(rebalance_strategy => 'by_shard_count')")
+            db.call("distribute")
+            wait_for(lambda: delivered_by_node(db)[f"127.0.0.1:{node.port}"] > 20)
+        finally:
+            stop.set()
+        loading.result()
+    count = next(counter)
+    db.wait_for_states(succeeded=count)
+    assert {request.json["data"] for request in receiver.requests} == set(range(count))
+    for owner in range(OWNERS):
+        line = [each.json["data"] for each in receiver.requests if each.path == f"/{owner}" and each.json["data"] % 3]
+        assert list(dict.fromkeys(line)) == sorted(set(line))
+
+
+def test_with_one_node_stopped_the_others_go_on(fresh, receiver):
+    db, (stopped, other) = fresh, fresh.cluster.nodes
+    db.call("distribute")
+    give_each_owner_an_endpoint(db, receiver)
+    owners = owners_by_port(db)
+    db.configure(enabled="off")
+    dispatch_to_each_owner(db)
+    db.run("ALTER SYSTEM RESET ALL")
+    stopped.execute("ALTER SYSTEM RESET ALL")
+    stopped.stop("immediate")
+    db.cluster.reload()
+    other.configure(enabled="on")
+
+    db.dispatch(payload="-1", owner=owners[other.port][0])
+    sent = receiver.wait(len(owners[other.port]) + 1)
+    assert {request.json["data"] for request in sent} == {-1, *owners[other.port]}
+    (finding,) = db.run("SELECT name, detail FROM angarium.health() WHERE NOT ok")
+    assert finding == ("nodes", f"no answer from 127.0.0.1:{stopped.port}")
+    assert set(delivered_by_node(db)) == {None, f"127.0.0.1:{other.port}"}
+    stopped.start()
+    receiver.wait(OWNERS + 1)
+
+
+def test_health_names_a_node_that_lacks_the_key(fresh, receiver):
+    db, node = fresh, fresh.cluster.nodes[0]
+    db.call("distribute")
+    give_each_owner_an_endpoint(db, receiver)
+    db.call("rotate_key")
+    (db.cluster.nodes[1].data / "angarium.key").write_text((db.cluster.data / "angarium.key").read_text())
+    dispatch_to_each_owner(db)
+    waiting = len(owners_by_port(db)[node.port])
+    db.wait_for_states(pending=waiting, succeeded=OWNERS - waiting)
+    (finding,) = db.run("SELECT * FROM angarium.health() WHERE NOT ok")
+    assert finding.detail.startswith(f"node 127.0.0.1:{node.port}: secrets are sealed under key")
+    (node.data / "angarium.key").write_text((db.cluster.data / "angarium.key").read_text())
+    db.wait_for_states(succeeded=OWNERS)
+
+
+def test_a_dump_of_the_coordinator_restores_on_one_server(db, own_cluster, receiver):
+    give_each_owner_an_endpoint(db, receiver)
+    dispatch_to_each_owner(db)
+    db.wait_for_states(succeeded=OWNERS)
+    single = own_cluster()
+    db.cluster.run("pg_dump", "--extension=angarium", "-f", single.home / "dump", db.name)
+    single.run("psql", "-f", "dump")
+    with Database(single, "postgres") as restored:
+        assert restored.states() == {"succeeded": OWNERS}
+        with refused("55000", "Citus is not installed"):
+            restored.call("distribute")
+
+
+def test_a_callback_runs_once_on_the_coordinator(db, receiver):
+    db.run("CREATE TABLE local_alerts (event jsonb)")
+    db.call("on_event", "endpoint_deactivated", db.define("alert", "INSERT INTO public.local_alerts VALUES (event)"))
+    receiver.script("/", 410)
+    db.run(f"SELECT angarium.create_endpoint(%s, owner => n, allow_private_network => true) {FOR_EACH_OWNER}", receiver.url())
+    dispatch_to_each_owner(db)
+    wait_for(lambda: db.row("SELECT count(*) AS runs, count(DISTINCT event ->> 'owner') FROM local_alerts") == (OWNERS, OWNERS))

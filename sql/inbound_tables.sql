@@ -4,6 +4,8 @@ CREATE TABLE angarium_internal.sources (
     name text COLLATE "C" NOT NULL UNIQUE,
     owner text COLLATE "C" NOT NULL,
     parent_id uuid,
+    -- Changes with the source, its parent and its routes, so that a session can keep what it has read.
+    revision uuid NOT NULL,
     -- NULL for a child that shares its parent's, and for a source that only answers challenges.
     verify text,
     options jsonb NOT NULL,
@@ -16,6 +18,7 @@ CREATE TABLE angarium_internal.sources (
     created_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL
 );
+CREATE INDEX sources_by_parent ON angarium_internal.sources (parent_id);
 
 CREATE TABLE angarium_internal.routes (
     source_id uuid NOT NULL,

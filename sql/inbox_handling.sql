@@ -1,7 +1,8 @@
--- Running handlers. Sync and async ones both go through run_route.
+-- Running handlers. Sync and async ones both go through run_route. A record is copied whenever it
+-- is assigned, so a `message` here is one without its body and payload.
 
-CREATE FUNCTION angarium_internal.count_inbound(source uuid, is_rejection boolean, label text, seconds float8, detail text)
-RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'count_inbound_wrapper';
+CREATE FUNCTION angarium_internal.count_run(source uuid, outcome text, seconds float8) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'count_run_wrapper';
 
 CREATE FUNCTION angarium_internal.parse_params(body bytea, content_type text, url text) RETURNS text
 IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'parse_params_wrapper';
@@ -48,13 +49,12 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION angarium_internal.as_request(message angarium_internal.inbox, method text DEFAULT 'POST')
-RETURNS angarium.request
+-- The same bytes will never parse, unless the parser asked for more time or ran out of it.
+CREATE FUNCTION angarium_internal.unparsed(error text) RETURNS angarium_internal.handling
 IMMUTABLE LANGUAGE sql
-RETURN ((message).id, (message).source, (message).owner, (message).key, (message).message_id, method, (message).url,
-    (message).headers,
-        angarium_internal.parse_params((message).body, (message).headers ->> 'content-type', (message).url)::jsonb,
-        (message).body, (message).payload, NULL)::angarium.request;
+RETURN CASE WHEN (angarium_internal.read_signal(error)).state = 'deferred' THEN angarium_internal.read_signal(error)
+            WHEN error LIKE '% failed: timed out after %' THEN ('deferred', error, NULL, NULL)::angarium_internal.handling
+            ELSE ('unparseable', error, NULL, NULL)::angarium_internal.handling END;
 
 -- What becomes of a message that no route takes.
 CREATE FUNCTION angarium_internal.unrouted(source angarium_internal.sources, key text) RETURNS angarium_internal.handling
@@ -111,16 +111,18 @@ BEGIN
         RAISE EXCEPTION '%', call.error;
     END IF;
     SELECT * INTO call FROM angarium_internal.call_handler(route.handler,
-        CASE arguments WHEN '$1::angarium.request' THEN angarium_internal.as_request(message)::text
-            ELSE message.payload::text END,
+        (SELECT CASE arguments WHEN '$1::angarium.request' THEN (
+                    i.id, i.source, i.owner, i.key, i.message_id, 'POST', i.url, i.headers,
+                    angarium_internal.parse_params(i.body, i.headers ->> 'content-type', i.url)::jsonb, i.body, i.payload, NULL
+                )::angarium.request::text ELSE i.payload::text END
+         FROM angarium_internal.inbox i WHERE (i.id, i.owner) = (message.id, message.owner)),
         arguments => arguments, as_json => responds);
     IF call.error IS NULL THEN
         outcome := ('handled', NULL::text, NULL::integer, CASE WHEN responds THEN call.result::jsonb END);
     ELSE
         outcome := angarium_internal.read_signal(call.error);
     END IF;
-    PERFORM angarium_internal.count_inbound(
-        message.source_id, false, outcome.state, extract(epoch FROM clock_timestamp() - began), NULL);
+    PERFORM angarium_internal.count_run(message.source_id, outcome.state, date_part('epoch', clock_timestamp() - began));
     RETURN outcome;
 END
 $$;

@@ -48,6 +48,9 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION angarium_internal.parse_again(message uuid, source text) RETURNS void
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'parse_again_wrapper';
+
 CREATE FUNCTION angarium_internal.handle_queued(message_to_handle uuid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -55,6 +58,7 @@ DECLARE
     message angarium_internal.inbox;
     source angarium_internal.sources;
     outcome angarium_internal.handling;
+    has_payload boolean;
     wait double precision;
 BEGIN
     SELECT * INTO queued FROM angarium_internal.inbox_queue q
@@ -62,21 +66,19 @@ BEGIN
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    SELECT * INTO message FROM angarium_internal.inbox i WHERE (i.id, i.owner) = (queued.id, queued.owner) FOR UPDATE;
-    SELECT * INTO source FROM angarium_internal.sources s WHERE s.id = queued.source_id;
-    source := angarium_internal.in_effect(source);
+    source := angarium_internal.effective_source(queued.source_id);
+    -- A replayed message that did not parse before gets another chance to.
+    PERFORM angarium_internal.parse_again(i.id, source.name) FROM angarium_internal.inbox i
+    WHERE (i.id, i.owner) = (queued.id, queued.owner) AND i.payload IS NULL AND queued.tries <= 3;
+    SELECT i.id, i.source_id, i.owner, i.source, i.key, i.error, i.payload IS NOT NULL
+    INTO message.id, message.source_id, message.owner, message.source, message.key, message.error, has_payload
+    FROM angarium_internal.inbox i WHERE (i.id, i.owner) = (queued.id, queued.owner) FOR UPDATE;
 
     IF message.id IS NULL OR source.id IS NULL THEN
         outcome := angarium_internal.read_signal('its source was deleted');
     ELSE
-        -- A replayed message that did not parse before gets another chance to.
-        IF message.payload IS NULL AND queued.tries <= 3 THEN
-            message := angarium_internal.parsed(source, message);
-            UPDATE angarium_internal.inbox i SET payload = message.payload, key = message.key
-            WHERE (i.id, i.owner) = (message.id, message.owner);
-        END IF;
         outcome := CASE WHEN queued.tries > 3 THEN angarium_internal.read_signal('the handler''s worker stopped each time')
-                        WHEN message.payload IS NULL THEN angarium_internal.unparsed(message.error)
+                        WHEN NOT has_payload THEN angarium_internal.unparsed(message.error)
                         ELSE angarium_internal.handle(source, message, may_queue => false) END;
         IF outcome.state IN ('failed', 'deferred') THEN
             wait := angarium_internal.handler_backoff(source.options ->> 'retry_schedule', queued.failures);

@@ -50,7 +50,9 @@ BEGIN
         s.retired_secrets := angarium_internal.reseal(s.id, s.retired_secrets);
         s.sealed_token := angarium_internal.reseal(s.id, 'token', s.sealed_token);
         UPDATE angarium_internal.sources
-        SET sealed_secret = s.sealed_secret, retired_secrets = s.retired_secrets, sealed_token = s.sealed_token WHERE id = s.id;
+        SET sealed_secret = s.sealed_secret, retired_secrets = s.retired_secrets, sealed_token = s.sealed_token,
+            revision = angarium_internal.new_id()
+        WHERE id = s.id;
     END LOOP;
     RETURN (SELECT key_id FROM angarium_internal.keys_in_file() LIMIT 1);
 END

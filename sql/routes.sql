@@ -63,7 +63,7 @@ BEGIN
         RAISE EXCEPTION 'arguments holds an invalid JSON path'
             USING ERRCODE = 'invalid_parameter_value', DETAIL = SQLERRM, HINT = 'Give it as ''{"lead_id": "$.id"}''.';
     END;
-    PERFORM angarium_internal.put_route(angarium_internal.lock_source(source), coalesce(btrim(key), '*'), mode,
+    PERFORM angarium_internal.put_route(angarium_internal.revise_source(source), coalesce(btrim(key), '*'), mode,
         angarium_internal.make_handler(handler, takes => '-'), false, NULL, arguments);
 END
 $$;
@@ -79,7 +79,7 @@ BEGIN
         RAISE EXCEPTION 'schema % cannot be routed to', schema
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Create a schema that holds only this source''s handlers.';
     END IF;
-    PERFORM angarium_internal.put_route(angarium_internal.lock_source(source), '*', mode,
+    PERFORM angarium_internal.put_route(angarium_internal.revise_source(source), '*', mode,
         (SELECT angarium_internal.as_caller(schema::text, n.nspowner, n.nspname) FROM pg_namespace n WHERE n.oid = schema),
         true, angarium_internal.make_handler(via, 'text', 'text'), NULL);
 END
@@ -90,7 +90,7 @@ SELECT angarium_internal.describe('route_schema',
 CREATE FUNCTION angarium.unroute(source text, key text) RETURNS boolean
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
-    known angarium_internal.sources := angarium_internal.lock_source(source);
+    known angarium_internal.sources := angarium_internal.revise_source(source);
 BEGIN
     DELETE FROM angarium_internal.routes r WHERE (r.source_id, r.key) = (known.id, coalesce(btrim(unroute.key), '*'));
     RETURN FOUND;

@@ -43,28 +43,8 @@ BEGIN
 END
 $$;
 
--- The first value that a selector finds. One that begins with $ is a JSON path, any other a header.
-CREATE FUNCTION angarium_internal.select_value(selectors jsonb, payload jsonb, headers jsonb) RETURNS text
-IMMUTABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    selector text;
-    value text;
-BEGIN
-    selectors := '[]' || selectors;
-    FOR n IN 0 .. coalesce(jsonb_array_length(selectors), 0) - 1 LOOP
-        selector := btrim(selectors ->> n);
-        IF selector ^@ '$' THEN
-            value := jsonb_path_query_first(payload, selector::jsonpath, silent => true) #>> '{}';
-        ELSE
-            value := btrim(headers ->> regexp_replace(lower(selector), '^header:\s*', ''));
-        END IF;
-        IF value <> '' THEN
-            RETURN value;
-        END IF;
-    END LOOP;
-    RETURN NULL;
-END
-$$;
+CREATE FUNCTION angarium_internal.check_selectors(selectors text[]) RETURNS void
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'check_selectors_wrapper';
 
 -- Looks a function up as the caller's sessions would.
 CREATE FUNCTION angarium_internal.find_function(name text) RETURNS regproc
@@ -131,7 +111,7 @@ BEGIN
                           HINT = 'Write a field as ''$.type'', and a header as ''X-Type'' or ''header:Type''.';
             END IF;
             BEGIN
-                PERFORM angarium_internal.select_value(value, '{}', '{}');
+                PERFORM angarium_internal.check_selectors(ARRAY(SELECT jsonb_array_elements_text('[]' || value)));
             EXCEPTION WHEN syntax_error OR undefined_object THEN
                 is_fit := false;
             END;

@@ -20,6 +20,17 @@ BEGIN
 END
 $$;
 
+-- Locks a source that is about to change.
+CREATE FUNCTION angarium_internal.revise_source(source_name text) RETURNS angarium_internal.sources
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source angarium_internal.sources := angarium_internal.lock_source(source_name);
+BEGIN
+    UPDATE angarium_internal.sources s SET revision = angarium_internal.new_id() WHERE s.id = source.id OR s.parent_id = source.id;
+    RETURN source;
+END
+$$;
+
 CREATE FUNCTION angarium.create_source(
     name text,
     verify text DEFAULT NULL,
@@ -60,6 +71,7 @@ BEGIN
         source.sealed_secret := angarium_internal.seal(source.id, 'secret', angarium_internal.parse_secret(secret, NULL));
     END IF;
     source := angarium_internal.apply_options(source, options);
+    source.revision := angarium_internal.new_id();
     source.created_at := source.updated_at;
     PERFORM angarium_internal.check_source(source, secret);
 
@@ -78,7 +90,7 @@ SELECT angarium_internal.describe('create_source', 'Registers a sender of inboun
 CREATE FUNCTION angarium.update_source(name text, options jsonb) RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
 DECLARE
-    source angarium_internal.sources := angarium_internal.apply_options(angarium_internal.lock_source(name), options);
+    source angarium_internal.sources := angarium_internal.apply_options(angarium_internal.revise_source(name), options);
 BEGIN
     UPDATE angarium_internal.sources s
     SET options = source.options, functions = source.functions, sealed_token = source.sealed_token,
@@ -92,7 +104,7 @@ SELECT angarium_internal.describe('update_source', 'Changes the options that are
 CREATE FUNCTION angarium.rotate_source_secret(name text, secret text, grace interval DEFAULT NULL) RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
 DECLARE
-    source angarium_internal.sources := angarium_internal.lock_source(name);
+    source angarium_internal.sources := angarium_internal.revise_source(name);
 BEGIN
     secret := angarium_internal.parse_secret(coalesce(secret, ''), NULL);
     PERFORM angarium_internal.check_source(source, secret);

@@ -1,21 +1,44 @@
--- Who is let in: challenges and verifiers.
+-- What `src/inbound/receive.rs` asks in SQL before a request is let in: users' functions and challenges.
 
-CREATE FUNCTION angarium_internal.verify_request(scheme text, options text, secret text, url text, headers text, body bytea)
-RETURNS TABLE (reason text, skew bigint, suggested_unit text)
-LANGUAGE c AS 'MODULE_PATHNAME', 'verify_request_wrapper';
+CREATE FUNCTION angarium_internal.effective_source(source_id uuid) RETURNS angarium_internal.sources
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source angarium_internal.sources;
+BEGIN
+    SELECT * INTO source FROM angarium_internal.sources WHERE id = source_id;
+    RETURN angarium_internal.in_effect(source);
+END
+$$;
+
+CREATE FUNCTION angarium_internal.new_request(
+    source_id uuid, id uuid, method text, url text, headers jsonb, body bytea, secret text DEFAULT NULL
+) RETURNS angarium.request
+STABLE LANGUAGE sql
+RETURN (SELECT (new_request.id, s.name, s.owner, NULL, NULL, method, url, headers,
+                angarium_internal.parse_params(body, headers ->> 'content-type', url)::jsonb, body, NULL, secret)::angarium.request
+        FROM angarium_internal.sources s WHERE s.id = source_id);
 
 -- Calls one of the functions that a source's options name.
-CREATE FUNCTION angarium_internal.ask(
-    source angarium_internal.sources, option text, request angarium.request, OUT result jsonb, OUT error text
-)
+CREATE FUNCTION angarium_internal.ask(source_id uuid, option text, request angarium.request, OUT result jsonb, OUT error text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     SELECT call.result::jsonb, call.error INTO result, error
     FROM angarium_internal.call_handler(
-        jsonb_populate_record(NULL::angarium_internal.handler, source.functions -> option), request::text, request.secret,
-        arguments => '$1::angarium.request', as_json => true) call;
+        jsonb_populate_record(NULL::angarium_internal.handler, (angarium_internal.effective_source(source_id)).functions -> option),
+        request::text, request.secret, arguments => '$1::angarium.request', as_json => true) call;
 END
 $$;
+
+-- What a user's verifier said. The reason is NULL if it let the request in.
+CREATE FUNCTION angarium_internal.read_verdict(verdict jsonb, error text, OUT reason text, OUT detail text)
+IMMUTABLE LANGUAGE sql
+BEGIN ATOMIC
+    SELECT CASE WHEN 'true' IN (verdict, verdict -> 'ok') THEN NULL
+                WHEN error IS NOT NULL THEN 'verifier_error'
+                ELSE coalesce(regexp_replace(lower(verdict ->> 'reason'), '[^a-z0-9_]', '_', 'g'), 'signature_mismatch') END,
+           coalesce(substring(error FROM ' failed: (.*)'),
+               concat_ws('; ', 'skew ' || (verdict ->> 'skew') || 's', 'try unit ' || (verdict ->> 'suggested_unit')));
+END;
 
 CREATE FUNCTION angarium_internal.answer_challenge(source angarium_internal.sources, request angarium.request)
 RETURNS angarium.response
@@ -36,10 +59,10 @@ BEGIN
                             = sha256(convert_to(request.params ->> (source.options ->> 'challenge_token_param'), 'UTF8')));
     END IF;
     IF permitted = 'true' AND source.functions ? 'challenge_if' THEN
-        SELECT * INTO permitted, failure FROM angarium_internal.ask(source, 'challenge_if', request);
+        SELECT * INTO permitted, failure FROM angarium_internal.ask(source.id, 'challenge_if', request);
     END IF;
     IF permitted = 'true' AND source.functions ? 'challenge' THEN
-        SELECT * INTO answer, failure FROM angarium_internal.ask(source, 'challenge', request);
+        SELECT * INTO answer, failure FROM angarium_internal.ask(source.id, 'challenge', request);
     END IF;
     IF failure IS NOT NULL THEN
         RAISE EXCEPTION '%', failure;
@@ -51,64 +74,27 @@ BEGIN
 END
 $$;
 
--- The current secret, which is NULL if there is none, and then those in their grace window.
-CREATE FUNCTION angarium_internal.valid_secrets(source angarium_internal.sources) RETURNS text[]
+-- For a request that is no POST, or whose source has nothing but a challenge.
+CREATE FUNCTION angarium_internal.answer_unsigned(request angarium.request) RETURNS angarium.response
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    secrets text[] := ARRAY[angarium_internal.unseal(source.parent_id, 'secret', source.sealed_secret)];
+    source angarium_internal.sources := angarium_internal.in_effect(angarium_internal.find_source(request.source));
+    has_challenge boolean := source.options ?| '{challenge, challenge_param}';
 BEGIN
-    FOR n IN 1 .. cardinality(source.retired_secrets) LOOP
-        CONTINUE WHEN source.retired_until[n] <= clock_timestamp();
-        secrets := secrets || angarium_internal.unseal(source.parent_id, 'secret', source.retired_secrets[n]);
-    END LOOP;
-    RETURN secrets;
-END
-$$;
-
--- Whether the request verifies under any of the source's valid secrets. A rejection is counted.
-CREATE FUNCTION angarium_internal.is_authentic(source angarium_internal.sources, message angarium_internal.inbox)
-RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    request angarium.request;
-    secret text;
-    verdict jsonb;
-    failure text;
-    reason text;
-    skew text;
-    suggested_unit text;
-BEGIN
-    -- The first leg of a handshake comes without credentials, and is no rejection.
-    IF source.functions ? 'challenge_required' THEN
-        IF (angarium_internal.ask(source, 'challenge_required', angarium_internal.as_request(message))).result = 'true' THEN
-            RETURN false;
-        END IF;
-    ELSIF source.verify = 'basic_auth' AND NOT message.headers ? 'authorization' THEN
-        RETURN false;
+    IF request.method = 'GET' AND has_challenge THEN
+        RETURN angarium_internal.answer_challenge(source, request);
     END IF;
-
-    FOREACH secret IN ARRAY angarium_internal.valid_secrets(source) LOOP
-        IF source.verify = 'function' THEN
-            request := angarium_internal.as_request(message);
-            request.secret := secret;
-            SELECT * INTO verdict, failure FROM angarium_internal.ask(source, 'verifier', request);
-            SELECT CASE WHEN 'true' IN (verdict, verdict -> 'ok') THEN NULL
-                        WHEN failure IS NOT NULL THEN 'verifier_error'
-                        ELSE coalesce(regexp_replace(lower(verdict ->> 'reason'), '[^a-z0-9_]', '_', 'g'),
-                            'signature_mismatch') END,
-                   verdict ->> 'skew', verdict ->> 'suggested_unit'
-            INTO reason, skew, suggested_unit;
-        ELSE
-            SELECT * INTO reason, skew, suggested_unit FROM angarium_internal.verify_request(
-                source.verify, source.options::text, secret, message.url, message.headers::text, message.body);
-        END IF;
-        IF reason IS NULL THEN
-            RETURN true;
-        END IF;
-    END LOOP;
-    PERFORM angarium_internal.count_inbound(source.id, true, reason, 0,
-        coalesce(substring(failure FROM ' failed: (.*)'),
-            concat_ws('; ', 'skew ' || skew || 's', 'try unit ' || suggested_unit)));
-    RETURN false;
+    RETURN angarium_internal.bare(405, jsonb_build_object('allow',
+        concat_ws(', ', CASE WHEN has_challenge THEN 'GET' END, CASE WHEN source.verify IS NOT NULL THEN 'POST' END)));
 END
 $$;
+
+CREATE FUNCTION angarium_internal.unauthorized(source_id uuid) RETURNS angarium.response
+STABLE LANGUAGE sql
+RETURN (
+    SELECT angarium_internal.bare(401,
+        CASE verify WHEN 'basic_auth'
+            THEN jsonb_build_object('www-authenticate', format('Basic realm="%s"', coalesce(options ->> 'realm', 'Webhook')))
+            ELSE '{}'
+        END || angarium_internal.normalize_headers(options ->> 'unauthorized_headers')::jsonb)
+    FROM angarium_internal.effective_source(source_id));

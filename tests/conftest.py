@@ -67,12 +67,12 @@ def shared_cluster(request, installation, running_nameserver):
 
 
 @pytest.fixture
-def own_cluster(installation, running_nameserver):
+def own_cluster(installation, nameserver):
     """Starts a cluster that the test may stop, crash or set up differently."""
     clusters = []
 
     def start(**settings):
-        clusters.append(started(stack, installation, running_nameserver, **settings))
+        clusters.append(started(stack, installation, nameserver, **settings))
         return clusters[-1]
 
     with ExitStack() as stack:
@@ -81,7 +81,7 @@ def own_cluster(installation, running_nameserver):
 
 
 @pytest.fixture
-def cluster(shared_cluster):
+def cluster(shared_cluster, nameserver):
     """The shared cluster, with an empty log. Its databases, roles and settings are reset afterwards."""
     servers = [shared_cluster, *shared_cluster.nodes]
     for server in servers:

@@ -211,6 +211,13 @@ def test_a_callback_runs_once_on_the_coordinator(db, receiver):
     db.run("CREATE TABLE local_alerts (event jsonb)")
     db.call("on_event", "endpoint_deactivated", db.define("alert", "INSERT INTO public.local_alerts VALUES (event)"))
     receiver.script("/", 410)
-    db.run(f"SELECT angarium.create_endpoint(%s, owner => n, allow_private_network => true) {FOR_EACH_OWNER}", receiver.url())
+    db.run(
+        f"SELECT angarium.create_endpoint(%s, owner => n, allow_private_network => true) {FOR_EACH_OWNER}",
+        receiver.url(),
+    )
     dispatch_to_each_owner(db)
-    wait_for(lambda: db.row("SELECT count(*) AS runs, count(DISTINCT event ->> 'owner') FROM local_alerts") == (OWNERS, OWNERS))
+    wait_for(
+        lambda: (
+            db.row("SELECT count(*) AS runs, count(DISTINCT event ->> 'owner') FROM local_alerts") == (OWNERS, OWNERS)
+        )
+    )

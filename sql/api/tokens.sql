@@ -24,7 +24,7 @@ COMMENT ON VIEW angarium.tokens IS 'The tokens that are valid, and what each may
 -- A token has 256 random bits, so a fast hash is enough. It may come as a whole Authorization header.
 CREATE FUNCTION angarium_internal.hash_token(token text) RETURNS bytea
 STABLE STRICT LANGUAGE sql
-RETURN sha256(convert_to(regexp_replace(btrim(token, E' \t\r\n\uFEFF'), '^bearer\s+', '', 'i'), 'UTF8'));
+RETURN sha256(convert_to(regexp_replace(btrim(token, E' \t\r\n' || chr(65279)), '^bearer\s+', '', 'i'), 'UTF8'));
 
 -- The actions that are allowed. Those on one endpoint or delivery follow update, unless they are named.
 CREATE FUNCTION angarium_internal.parse_actions(given jsonb) RETURNS text[]

@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::payload::Payload;
 use crate::pg::error::OrRaise;
-use crate::pg::jsonpath::{self, Jsonb, Path};
+use crate::pg::jsonpath::{Jsonb, KeptPath, Path};
 use crate::pg::memory;
 use crate::pg::transaction::{self, Stopped};
 
@@ -60,7 +60,7 @@ fn check_filter(printed: &str) -> bool {
 #[pg_extern(sql = false)]
 fn check_filter_text(filter: &str) {
     text::check_length("filter", filter, 2048).or_raise();
-    if let Err(Stopped::Timeout) = transaction::attempt(BUDGET, || jsonpath::parse(filter)) {
+    if let Err(Stopped::Timeout) = transaction::attempt(BUDGET, || KeptPath::parse(filter)) {
         Err(Refusal::over_limit("filter takes too long to read", "Use simpler regular expressions."))
             .or_raise()
     }

@@ -57,13 +57,12 @@ impl Default for Ledger {
 }
 
 #[pg_extern(sql = false)]
-fn count_inbound(source: pgrx::Uuid, is_rejection: bool, label: &str, seconds: f64, detail: Option<&str>) {
-    let key = Key {
-        database: catalog::current_database(),
-        source: from_sql(source),
-        is_rejection,
-        label: Short::new(label),
-    };
+fn count_run(source: pgrx::Uuid, outcome: &str, seconds: f64) {
+    count(from_sql(source), false, outcome, seconds, "");
+}
+
+pub fn count(source: Uuid, is_rejection: bool, label: &str, seconds: f64, detail: &str) {
+    let key = Key { database: catalog::current_database(), source, is_rejection, label: Short::new(label) };
     let first = FxBuildHasher.hash_one(key) as usize % (LINES / CHOICES) * CHOICES;
     let mut ledger = LEDGER.exclusive();
     let places = ledger.0[first..first + CHOICES].iter_mut();
@@ -72,7 +71,7 @@ fn count_inbound(source: pgrx::Uuid, is_rejection: bool, label: &str, seconds: f
     let Some(place) = place else { return };
     let (count, total) =
         place.filter(|line| line.key == key).map_or((0, 0.0), |line| (line.count, line.seconds));
-    let last_detail = Short::new(detail.unwrap_or_default());
+    let last_detail = Short::new(detail);
     *place =
         Some(Line { key, count: count + 1, seconds: total + seconds, last_at: Time::now(), last_detail });
 }

@@ -1,4 +1,4 @@
-//! Asking a jsonpath about a payload.
+//! jsonb values, and asking a jsonpath about them.
 
 use std::ffi::{CStr, CString};
 use std::marker::PhantomData;
@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{AnyElement, direct_function_call_as_datum as call};
 
-use super::datum::Column;
+use super::datum::{Column, Param};
 
 pub struct Path<'a>(Datum, PhantomData<&'a ()>);
 
@@ -18,16 +18,48 @@ impl<'a> Column<'a> for Path<'a> {
     }
 }
 
-/// Raises unless the text is a jsonpath.
-pub fn parse(text: &str) {
-    let text = CString::new(text).expect("text holds no NUL");
-    // SAFETY: jsonpath_in takes one C string.
-    unsafe { call(pg_sys::jsonpath_in, &[Some(text.as_ptr().into())]) };
+/// A path that outlives its memory context. Words keep it aligned.
+pub struct KeptPath(Vec<u64>);
+
+impl KeptPath {
+    /// Raises unless the text is a jsonpath.
+    pub fn parse(text: &str) -> Self {
+        let text = CString::new(text).expect("text holds no NUL");
+        // SAFETY: jsonpath_in takes one C string, and gives a plain varlena, which is copied whole.
+        unsafe {
+            let path =
+                call(pg_sys::jsonpath_in, &[Some(text.as_ptr().into())]).expect("jsonpath_in gives a value");
+            let size = pgrx::varsize_any(path.cast_mut_ptr());
+            let mut words = vec![0_u64; size.div_ceil(8)];
+            words.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(path.cast_mut_ptr(), size);
+            Self(words)
+        }
+    }
+
+    pub fn borrow(&self) -> Path<'_> {
+        Path(self.0.as_ptr().into(), PhantomData)
+    }
 }
 
 /// A jsonb value in the current memory context.
 #[derive(Clone, Copy)]
 pub struct Jsonb(Datum);
+
+impl Param for Jsonb {
+    const TYPE: Oid = pg_sys::JSONBOID;
+
+    fn datum(&self) -> Option<Datum> {
+        Some(self.0)
+    }
+}
+
+impl Column<'_> for Jsonb {
+    const TYPES: &'static [Oid] = &[pg_sys::JSONBOID];
+
+    unsafe fn read(datum: Datum) -> Self {
+        Self(datum)
+    }
+}
 
 impl Jsonb {
     /// Raises for what jsonb cannot hold, such as `\u0000`.
@@ -55,6 +87,15 @@ impl Jsonb {
         // SAFETY: the arguments have the function's types.
         unsafe { call(pg_sys::jsonb_path_query_first, &[self.0, path.0, variables, silent].map(Some)) }
             .map(Self)
+    }
+
+    /// As `#>> '{}'` gives it. The text is in the current memory context.
+    pub fn as_text<'a>(self) -> Option<&'a str> {
+        // SAFETY: the function takes jsonb and an array of text, and gives text.
+        unsafe {
+            let whole = pg_sys::construct_empty_array(pg_sys::TEXTOID).into();
+            call(pg_sys::jsonb_extract_path_text, &[self.0, whole].map(Some)).map(|text| <&str>::read(text))
+        }
     }
 
     pub fn is_false_or_null(self) -> bool {

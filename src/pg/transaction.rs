@@ -15,6 +15,16 @@ pub struct Aborted {
     pub message: String,
 }
 
+impl Aborted {
+    /// Whether the same input would fail again: a data exception, or one of Postgres's limits.
+    pub fn is_about_the_data(&self) -> bool {
+        use PgSqlErrorCode::{ERRCODE_DATA_EXCEPTION, ERRCODE_PROGRAM_LIMIT_EXCEEDED};
+        // A code's low twelve bits are its class.
+        [ERRCODE_DATA_EXCEPTION as i32, ERRCODE_PROGRAM_LIMIT_EXCEEDED as i32]
+            .contains(&(self.code as i32 & 0xfff))
+    }
+}
+
 fn catch<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
     PgTryBuilder::new(AssertUnwindSafe(|| Ok(work())))
         .catch_others(|error| {
@@ -90,4 +100,11 @@ pub fn run<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
 /// Lets the current transaction commit without waiting for the disk.
 pub fn commit_asynchronously() {
     super::guc::set_local(c"synchronous_commit", c"off");
+}
+
+/// Has the current transaction wait for the disk, also where the session would not.
+pub fn commit_durably() {
+    if super::guc::get(c"synchronous_commit").is_some_and(|mode| mode == "off") {
+        super::guc::set_local(c"synchronous_commit", c"on");
+    }
 }

@@ -23,7 +23,12 @@ def applies_to(test):
 
 
 def start_server(start, coordinator=None):
-    settings = {"port": free_port(), "listen_addresses": "127.0.0.1", "wal_level": "logical", "max_worker_processes": 24}
+    settings = {
+        "port": free_port(),
+        "listen_addresses": "127.0.0.1",
+        "wal_level": "logical",
+        "max_worker_processes": 24,
+    }
     settings["citus.node_conninfo"] = "sslmode=disable"
     try:
         server = start(shared_preload_libraries="citus, angarium", max_prepared_transactions=100, **settings)
@@ -73,4 +78,6 @@ def empty_database(coordinator):
             db.call("delete_owner", owner)
         for (table,) in db.run("SELECT unnest(extconfig)::regclass::text FROM pg_extension WHERE extname = 'angarium'"):
             db.run(f"DELETE FROM {table}")
-        db.run("SELECT angarium_internal.reset_metrics(), run_command_on_workers('SELECT angarium_internal.reset_metrics()')")
+        db.run(
+            "SELECT angarium_internal.reset_metrics(), run_command_on_workers('SELECT angarium_internal.reset_metrics()')"
+        )

@@ -115,6 +115,12 @@ impl Received {
         Self(fields.into_iter().filter_map(entry).collect())
     }
 
+    /// Removes the headers that carry credentials, and the secrets from the others.
+    pub fn drop_credentials(&mut self, secrets: &[String]) {
+        self.0.retain(|name, _| !["authorization", "proxy-authorization", "cookie"].contains(&name.as_str()));
+        self.0.values_mut().for_each(|value| text::hide(value, secrets));
+    }
+
     pub fn to_json(&self) -> String {
         serde_json::json!(self.0).to_string()
     }

@@ -31,6 +31,12 @@ pub fn cut(text: &str, max_chars: usize) -> &str {
     text.char_indices().nth(max_chars).map_or(text, |(end, _)| &text[..end])
 }
 
+pub fn hide(text: &mut String, secrets: &[String]) {
+    for secret in secrets {
+        *text = text.replace(secret, "(secret)");
+    }
+}
+
 /// Turns any bytes into at most `max_bytes` of text that Postgres accepts.
 pub fn storable(bytes: &[u8], max_bytes: usize) -> String {
     let mut text = String::from_utf8_lossy(bytes).into_owned();

@@ -1,0 +1,10 @@
+SELECT revision, verify, options::text,
+       array_remove(sealed_secret || retired_secrets, NULL),
+       CASE WHEN sealed_secret IS NULL THEN retired_until ELSE 'infinity'::timestamptz || retired_until END,
+       parent_id, id, name, owner,
+       functions ? 'challenge_required', functions ? 'parser', options ? 'response',
+       EXISTS (SELECT FROM angarium_internal.routes r WHERE r.source_id = source.id),
+       options ->> 'body', options ->> 'json_field',
+       ARRAY(SELECT jsonb_array_elements_text('[]' || (options -> 'key'))),
+       ARRAY(SELECT jsonb_array_elements_text('[]' || (options -> 'id')))
+FROM angarium_internal.in_effect(angarium_internal.find_source($1)) AS source

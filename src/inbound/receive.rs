@@ -1,0 +1,126 @@
+//! One inbound request: verify, parse, store. Users' functions and routes are asked through SQL.
+
+use std::borrow::Cow;
+
+use angarium_core::headers::Received;
+use angarium_core::inbound::Request;
+use angarium_core::text;
+use jiff::Timestamp;
+use pgrx::prelude::*;
+use uuid::Uuid;
+
+use super::ledger;
+use super::message::Message;
+use super::source::{Selectors, Source};
+use crate::pg::jsonpath::Jsonb;
+use crate::pg::spi::{self, Spi, statement};
+use crate::pg::transaction;
+use crate::{settings, signatures};
+
+statement!(READ_VERDICT = "read_verdict.sql");
+statement!(ANSWER_UNSIGNED = "answer_unsigned.sql");
+statement!(UNAUTHORIZED = "unauthorized.sql");
+statement!(RESPOND = "respond.sql");
+statement!(UNPARSED = "unparsed.sql");
+statement!(CONCLUDE = "conclude.sql");
+
+const MAX_HEAD_BYTES: usize = 128 * 1024;
+
+/// An `angarium.response` with no header and no body.
+fn bare(status: u16) -> String {
+    format!("({status},{{}},\"\")")
+}
+
+/// Returns the response as text.
+#[pg_extern(sql = false)]
+fn admit(source: &str, body: &[u8], headers: &str, url: Option<&str>, method: &str) -> String {
+    spi::connect(|spi| {
+        let Some(source) = Source::find(spi, &text::trim(source).to_ascii_lowercase()) else {
+            return bare(404);
+        };
+        if body.len() > settings::max_inbound_bytes() {
+            return bare(413);
+        } else if headers.len() + url.map_or(0, str::len) > MAX_HEAD_BYTES {
+            return bare(431);
+        }
+        let (id, url, headers) = (Uuid::now_v7(), url.map(Cow::from), Received::parse(headers));
+        let mut message = Message { source: &source, id, url, headers, body };
+        let method = text::trim(method).to_ascii_uppercase();
+        let response = if method != "POST" || source.scheme.is_none() {
+            let (url, headers) =
+                (spi.arg(message.url.as_deref()), spi.arg(message.headers.to_json().as_str()));
+            spi.run(
+                &ANSWER_UNSIGNED,
+                &[spi.arg(source.id), spi.arg(id), spi.arg(&*method), url, headers, spi.arg(body)],
+            )
+        } else if is_authentic(spi, &message) {
+            message.drop_credentials();
+            return accept(spi, &message);
+        } else {
+            spi.run(&UNAUTHORIZED, &[spi.arg(source.id)])
+        };
+        response.one().get::<&str>().to_owned()
+    })
+}
+
+/// Whether the request verifies under any of the source's valid secrets. A rejection is counted.
+fn is_authentic(spi: &Spi, message: &Message<'_>) -> bool {
+    let Message { source, url, headers, body, .. } = message;
+    // The first leg of a handshake comes without credentials, and is no rejection.
+    let is_first_leg = match source.asks_if_first_leg {
+        true => message.ask(spi, "challenge_required", None).0.and_then(Jsonb::as_text) == Some("true"),
+        false => source.scheme.as_deref() == Some("basic_auth") && headers.get("authorization").is_none(),
+    };
+    if is_first_leg {
+        return false;
+    }
+    let reject = |secret: Option<&str>| match &source.verifier {
+        Some(verifier) => {
+            let request = Request { url: url.as_deref(), headers, body };
+            let (reason, skew, unit) =
+                signatures::explain(verifier.verify(secret.unwrap_or_default(), &request, Timestamp::now()));
+            let details = skew
+                .map(|skew| format!("skew {skew}s"))
+                .into_iter()
+                .chain(unit.map(|unit| format!("try unit {unit}")));
+            Some((reason?, details.collect::<Vec<_>>().join("; ")))
+        }
+        None => {
+            let (verdict, error) = message.ask(spi, "verifier", secret);
+            let mut row = spi.run(&READ_VERDICT, &[spi.arg(verdict), spi.arg(error)]).one();
+            Some((row.get::<Option<&str>>()?, row.get::<&str>().to_owned()))
+        }
+    };
+    let secrets = source.valid_secrets();
+    let tries = secrets.iter().map(|secret| Some(secret.as_str())).chain(secrets.is_empty().then_some(None));
+    let Some(rejections) = tries.map(reject).collect::<Option<Vec<_>>>() else { return true };
+    rejections.last().inspect(|(reason, detail)| ledger::count(source.id, true, reason, 0.0, detail));
+    false
+}
+
+fn accept(spi: &Spi, message: &Message<'_>) -> String {
+    let (source, parsed) = (message.source, message.parse(spi));
+    let field = |path| Selectors::parse(vec![path]).first(parsed.payload, &message.headers);
+    if source.scheme.as_deref() == Some("slack") && field("$.type") == Some("url_verification") {
+        return spi.run(&RESPOND, &[spi.arg(field("$.challenge"))]).one().get::<&str>().to_owned();
+    }
+    let state = match &parsed.error {
+        Some(error) => spi.run(&UNPARSED, &[spi.arg(error.as_str())]).one().get(),
+        None if source.has_routes => "pending",
+        None => "received",
+    };
+    // An acknowledgement tells the sender to forget the message.
+    transaction::commit_durably();
+    let stored = message.store(spi, &parsed, state);
+    if state == "received" && !source.shapes_response {
+        return bare(200);
+    }
+    let args = [
+        spi.arg(source.id),
+        spi.arg(stored),
+        spi.arg(state),
+        spi.arg(parsed.key),
+        spi.arg(parsed.error.as_deref()),
+    ];
+    spi.run(&CONCLUDE, &args).one().get::<&str>().to_owned()
+}

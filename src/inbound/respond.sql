@@ -1,0 +1,1 @@
+SELECT angarium.respond($1)::text

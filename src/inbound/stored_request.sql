@@ -1,0 +1,1 @@
+SELECT url, headers::text, body FROM angarium_internal.inbox WHERE id = $1

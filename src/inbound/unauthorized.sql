@@ -1,0 +1,1 @@
+SELECT angarium_internal.unauthorized($1)::text

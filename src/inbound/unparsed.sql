@@ -1,0 +1,1 @@
+SELECT (angarium_internal.unparsed($1)).state

@@ -4,7 +4,7 @@ export PG_CONFIG
 
 VENV := target/venv/bin
 
-.PHONY: build install demo test test-server test-versions test-citus lint fuzz bench soak clean
+.PHONY: build install package demo test test-server test-versions test-citus lint fuzz bench soak clean
 
 build:
 	@scripts/setup build
@@ -12,6 +12,9 @@ build:
 
 install: build
 	@scripts/install "$(DESTDIR)"
+
+package: build
+	@scripts/package
 
 demo: build
 	@scripts/demo $(if $(STAY),--stay)
@@ -52,12 +55,13 @@ lint: build
 	$(VENV)/mypy
 	$(VENV)/pytest tests/lint_sql.py
 	$(VENV)/shellcheck --external-sources scripts/* .ci/run
-	PATH="$(CURDIR)/target/node/bin:$$PATH" oxlint --deny-warnings bench/baseline-job/worker.js crates/cli/portal
+	PATH="$(CURDIR)/target/node/bin:$$PATH" oxlint --deny-warnings bench/baseline-job/worker.js crates/cli/portal examples/*.mjs
 	PATH="$(CURDIR)/target/node/bin:$$PATH" tsc --project crates/cli/portal/jsconfig.json
+	PATH="$(CURDIR)/target/node/bin:$$PATH" tsc --project examples/jsconfig.json
 
 bench: build
 	@scripts/setup test bench
 	@$(VENV)/python -m bench $(BENCH_ARGS)
 
 clean:
-	rm -rf target bench/baseline-job/node_modules
+	rm -rf target bench/baseline-job/node_modules examples/node_modules

@@ -17,6 +17,10 @@ CONFIG = """
         ssl_certificate server.pem; ssl_certificate_key server.pem; ssl_protocols TLSv1.2 TLSv1.3;
         location = /status {{ stub_status; }}
         location = /fails {{ return 500; }}
+        # A refusal is the only answer that nginx can delay without a module, so it is turned into a 200.
+        location /slow {{ auth_delay 200ms; auth_basic a; auth_basic_user_file a; error_page 401 =200 @ok; }}
+        location /hangs {{ auth_delay 5s; auth_basic a; auth_basic_user_file a; error_page 401 =200 @ok; }}
+        location @ok {{ return 200 ok; }}
         location / {{ return 200 ok; }}
     }}
 """

@@ -19,8 +19,8 @@ class Sender(ABC):
 
     log_table: str
 
-    def __init__(self, cluster: Cluster, origin: str, endpoints: int = 1) -> None:
-        self.cluster, self.origin, self.endpoints = cluster, origin, endpoints
+    def __init__(self, cluster: Cluster, origin: str, endpoints: int = 1, options: str = "") -> None:
+        self.cluster, self.origin, self.endpoints, self.options = cluster, origin, endpoints, options
         cluster.execute(f"DROP DATABASE IF EXISTS {DATABASE} (FORCE)")
         cluster.execute(f"CREATE DATABASE {DATABASE}")
         self.connection = cluster.connect(DATABASE)
@@ -32,9 +32,15 @@ class Sender(ABC):
     def logged(self) -> int:
         return int(self.value(f"SELECT count(*) FROM {self.log_table}"))
 
+    def wal_bytes(self) -> int:
+        return int(self.value("SELECT pg_current_wal_insert_lsn() - '0/0'"))
+
     def fill(self, count: int, payload: str) -> None:
         """Queues a backlog, spread over the endpoints."""
         self.value(f"SELECT count({self.enqueue(f'n % {self.endpoints}', payload)}) FROM generate_series(1, {count}) n")
+
+    def forget_log(self) -> None:  # noqa: B027
+        """Leaves what was delivered so far out of `logged`, for a sender that is used again."""
 
     @abstractmethod
     def install(self) -> None: ...
@@ -48,19 +54,28 @@ class Sender(ABC):
 
 
 class Angarium(Sender):
-    log_table = "angarium.delivery_attempts WHERE outcome = 'delivered'"
+    # More arguments for dispatch.
+    arguments = ""
 
     def install(self) -> None:
         self.cluster.configure(enabled="off")
         self.connection.execute("CREATE EXTENSION angarium")
+        self.forget_log()
         self.connection.execute(
-            """SELECT angarium.create_endpoint(%s || '/' || n, owner => n, allow_private_network => true)
+            f"""SELECT angarium.create_endpoint(%s || '/' || n, owner => n, allow_private_network => true{self.options})
                FROM generate_series(0, %s - 1) n""",
             [self.origin, self.endpoints],
         )
 
     def enqueue(self, endpoint: str, payload: str) -> str:
-        return f"angarium.dispatch('invoice.paid', {payload}::jsonb, {endpoint})"
+        return f"angarium.dispatch('invoice.paid', {payload}::jsonb, {endpoint}{self.arguments})"
+
+    def forget_log(self) -> None:
+        # Ids begin with their time, so what is older costs the count nothing.
+        newest = self.value("SELECT angarium_internal.new_id()")
+        self.log_table = (
+            f"angarium.delivery_attempts WHERE delivery_id > '{newest}' AND outcome = 'delivered' AND owner <> 'hangs'"
+        )
 
     @contextmanager
     def running(self) -> Iterator[None]:

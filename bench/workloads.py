@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.harness.waiting import wait_for
 
 from .nginx import Nginx
-from .senders import DATABASE, Sender
+from .senders import DATABASE, Angarium, Sender
 
 CLIENTS = 8
 
@@ -29,15 +29,32 @@ def private_megabytes(pid: int) -> float:
     return int(re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
-def finish(sender: Sender, nginx: Nginx, before: int, count: int) -> None:
+def cpu_seconds(pid: int) -> float:
+    return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def finish(sender: Sender, nginx: Nginx, before: int, count: int, is_alone: bool = True) -> None:
     wait_for(lambda: nginx.received() - before >= count, timeout=600, interval=0.02)
     wait_for(lambda: sender.logged() >= count, timeout=60, interval=0.001)
-    if (nginx.received() - before, sender.logged()) != (count, count):
+    if sender.logged() != count or is_alone and nginx.received() - before != count:
         raise RuntimeError(f"queued {count}, received {nginx.received() - before}, logged {sender.logged()}")
 
 
-def drain(sender: Sender, nginx: Nginx, count: int, size: int = 1000) -> float:
+def steady_rate(sender: Angarium, count: int) -> float:
+    """Deliveries per second over the middle of a backlog, without the ramp at either end."""
+    sender.fill(count, payload())
+    with sender.running():
+        wait_for(lambda: sender.value("SELECT NOT EXISTS (SELECT FROM angarium_internal.queue)"), 600, interval=2)
+    if sender.logged() != count:
+        raise RuntimeError(f"queued {count}, logged {sender.logged()}")
+    ends = "percentile_disc('{0.1, 0.9}'::float8[]) WITHIN GROUP (ORDER BY created_at)"
+    first, last = sender.value(f"SELECT {ends} FROM angarium.delivery_attempts")
+    return float(0.8 * count / (last - first).total_seconds())
+
+
+def drain(sender: Sender, nginx: Nginx, count: int, size: int = 1000, is_alone: bool = True) -> float:
     """Deliveries per second, from the first request to the last row of the log."""
+    sender.forget_log()
     sender.fill(count, payload(size))
     sender.connection.execute("VACUUM ANALYZE")
     sender.connection.execute("CHECKPOINT")
@@ -51,17 +68,17 @@ def drain(sender: Sender, nginx: Nginx, count: int, size: int = 1000) -> float:
         started = pool.submit(first_request)
         with sender.running():
             started.result()
-            finish(sender, nginx, before, count)
+            finish(sender, nginx, before, count, is_alone)
             return count / (time.perf_counter() - started.result())
 
 
-def pgbench(sender: Sender, statement: str, count: int) -> float:
+def pgbench(sender: Sender, statement: str, count: int, more: str = "") -> float:
     """Transactions per second, for `count` of them over all clients."""
     script = sender.cluster.home / "script.sql"
     script.write_text(statement)
     script.chmod(0o644)
     sender.connection.execute("CHECKPOINT")
-    options = f"-n -M prepared -c {CLIENTS} -j 2 -t {count // CLIENTS} -f {script} {DATABASE}"
+    options = f"-n -M prepared -c {CLIENTS} -j 2 -t {count // CLIENTS} -f {script} {more} {DATABASE}"
     return float(re.findall(r"tps = ([\d.]+)", sender.cluster.run("pgbench", *options.split()))[0])
 
 

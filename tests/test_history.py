@@ -1,8 +1,7 @@
 """Retention, erasure, and what can be monitored."""
 
-from prometheus_client.parser import text_string_to_metric_families
-
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from .harness.database import refused
 from .harness.receiver import Reply

@@ -1,0 +1,68 @@
+"""What every measurement is given, and what it gives."""
+
+import statistics
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from tests.harness.cluster import Cluster
+
+from . import workloads
+from .nginx import Nginx
+from .senders import Angarium, BaselineJob
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    ours: float
+    peer_name: str = ""
+    peer: float = 0
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.peer
+
+    def verdict(self) -> str:
+        if self.at_least is not None:
+            return f">={self.at_least:g} {'met' if self.ratio >= self.at_least else 'MISSED'}"
+        if self.at_most is not None:
+            return f"<={self.at_most:g} {'met' if self.ratio <= self.at_most else 'MISSED'}"
+        return ""
+
+
+def show(figure: float) -> str:
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.2f}"
+
+
+@dataclass(frozen=True)
+class Bench:
+    cluster: Cluster
+    nginx: Nginx
+    runs: int
+    count: int
+    snapshot_seconds: int
+
+    def median(self, label: str, measure: Callable[[], float], *measured: float) -> float:
+        figures = [*measured, *(measure() for _ in range(self.runs - len(measured)))]
+        print(f"  {label}: {', '.join(map(show, figures))}", file=sys.stderr)
+        return statistics.median(figures)
+
+    def ours(self, endpoints: int = 1, scheme: str = "http", path: str = "", options: str = "") -> Angarium:
+        return Angarium(self.cluster, self.nginx.origin(scheme) + path, endpoints, options)
+
+    def drain(self, sender: Angarium | BaselineJob) -> float:
+        return workloads.drain(sender, self.nginx, self.count)
+
+    def best_baseline(self, measure: Callable[[BaselineJob], float], scheme: str = "http") -> float:
+        def run(concurrency: int) -> float:
+            job = BaselineJob(self.cluster, self.nginx.origin(scheme), 100)
+            job.concurrency = concurrency
+            return measure(job)
+
+        trials = {concurrency: run(concurrency) for concurrency in (24, 100, 500)}
+        best = max(trials, key=trials.__getitem__)
+        return self.median(f"baseline job, concurrency {best}", partial(run, best), trials[best])

@@ -27,7 +27,8 @@ def shapes(bench: Bench) -> Iterator[Row]:
         sender = bench.ours(0)
         create = f"angarium.create_endpoint('{sender.origin}', owner => 0, allow_private_network => true)"
         sender.value(f"SELECT count({create}) FROM generate_series(1, {fan_out})")
-        dispatch = f"SELECT count({sender.enqueue('0', workloads.payload())}) FROM generate_series(1, {bench.count // fan_out})"
+        enqueue = sender.enqueue("0", workloads.payload())
+        dispatch = f"SELECT count({enqueue}) FROM generate_series(1, {bench.count // fan_out})"
         yield Row(
             f"Dispatch to {fan_out:,} in one transaction, deliveries per s", bench.count / seconds(sender, dispatch)
         )
@@ -41,7 +42,8 @@ def shapes(bench: Bench) -> Iterator[Row]:
     wal = sender.wal_bytes()
     bench.drain(sender)
     yield Row("Bytes of WAL per delivery, dispatch included", (sender.wal_bytes() - wal) / bench.count)
-    sizes = "SELECT sum(pg_total_relation_size('angarium_internal.' || t)) FROM unnest('{events,finished,attempts}'::text[]) t"
+    sizes = """SELECT sum(pg_total_relation_size('angarium_internal.' || t))
+               FROM unnest('{events,finished,attempts}'::text[]) t"""
     yield Row("Bytes of history per delivery", float(sender.value(sizes)) / bench.count)
 
 
@@ -62,7 +64,8 @@ def bulk(bench: Bench) -> Iterator[Row]:
             FROM written RETURNING id, owner, name
         )
         INSERT INTO queue (id, endpoint_id, event_id, payload_bytes, owner, event)
-        SELECT angarium_internal.new_id(), e.id, s.id, 80, owner, s.name FROM stored s JOIN angarium.endpoints e USING (owner)"""
+        SELECT angarium_internal.new_id(), e.id, s.id, 80, owner, s.name
+        FROM stored s JOIN angarium.endpoints e USING (owner)"""
     watched, set_based = seconds(sender, f"INSERT INTO watched {rows}"), seconds(sender, by_hand)
     yield Row(f"A watched insert of {bench.count:,} rows, s", watched, "the same rows, set-based", set_based)
 

@@ -37,7 +37,8 @@ def receive_rate(sender: Angarium, handler_mode: str | None = None) -> float:
     if handler_mode:
         sender.connection.execute(f"""
             CREATE TABLE pushes (event jsonb);
-            CREATE FUNCTION keep(event jsonb) RETURNS void LANGUAGE plpgsql AS 'BEGIN INSERT INTO pushes VALUES (event); END';
+            CREATE FUNCTION keep(event jsonb) RETURNS void LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO pushes VALUES (event); END';
             SELECT angarium.route('github', 'push', 'keep', '{handler_mode}')""")
     body, script = payload().strip("'"), sender.cluster.home / "inbound.lua"
     script.write_text(SCRIPT.format(body=body, signature=hmac.new(b"secret", body.encode(), "sha256").hexdigest()))

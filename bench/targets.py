@@ -100,8 +100,10 @@ def slow(bench: Bench) -> Iterator[Row]:
 
 HISTORY = """
     WITH made AS MATERIALIZED (
-        SELECT angarium_internal.new_id() AS id, ids[1 + n % {endpoints}] AS endpoint, owners[1 + n % {endpoints}] AS owner
-        FROM (SELECT array_agg(id), array_agg(owner) FROM angarium.endpoints) e (ids, owners), generate_series(1, {rows}) n
+        SELECT angarium_internal.new_id() AS id,
+               ids[1 + n % {endpoints}] AS endpoint, owners[1 + n % {endpoints}] AS owner
+        FROM (SELECT array_agg(id), array_agg(owner) FROM angarium.endpoints) e (ids, owners),
+             generate_series(1, {rows}) n
     ), ended AS (
         INSERT INTO angarium_internal.finished
         SELECT id, endpoint, id, now(), now(), now(), 1, false, owner, 'old', 'succeeded' FROM made

@@ -10,25 +10,35 @@ CREATE TABLE angarium_internal.copied_from (id uuid NOT NULL);
 ALTER TABLE angarium_internal.copied_from REPLICA IDENTITY FULL;
 SELECT pg_extension_config_dump('angarium_internal.copied_from', '');
 
-CREATE FUNCTION angarium_internal.is_original() RETURNS boolean
+CREATE FUNCTION angarium_internal.this_database() RETURNS oid
+STABLE LANGUAGE sql RETURN (SELECT oid FROM pg_database WHERE datname = current_database());
+
+CREATE FUNCTION angarium_internal.was_loaded() RETURNS boolean
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    own uuid[] := ARRAY(
-        SELECT i.id FROM angarium_internal.installation i JOIN pg_database d ON d.oid = i.database
-        WHERE d.datname = current_database());
 BEGIN
-    -- A dump of a Citus cluster is restored on its coordinator alone.
-    RETURN own <> '{}' AND NOT EXISTS (SELECT FROM angarium_internal.copied_from WHERE id <> ALL (own))
-        OR angarium_internal.is_citus_worker();
+    RETURN EXISTS (SELECT id FROM angarium_internal.copied_from EXCEPT SELECT id FROM angarium_internal.installation);
 END
 $$;
 
--- Whether it is a copy with something in it. NULL if it is the original.
+-- Citus's other nodes have the coordinator's rows, under OIDs of their own.
+CREATE FUNCTION angarium_internal.is_original() RETURNS boolean
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    databases oid[] := ARRAY(SELECT database FROM angarium_internal.installation);
+BEGIN
+    RETURN (angarium_internal.this_database() = ANY (databases) OR angarium_internal.is_citus_worker())
+        AND NOT angarium_internal.was_loaded();
+END
+$$;
+
+-- Whether it is a restored copy, or a clone with something in it. NULL if it is the original.
 CREATE FUNCTION angarium_internal.is_held() RETURNS boolean
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF angarium_internal.is_original() THEN
         RETURN NULL;
+    ELSIF angarium_internal.was_loaded() THEN
+        RETURN true;
     END IF;
     RETURN EXISTS (SELECT FROM angarium_internal.sources) OR EXISTS (SELECT FROM angarium_internal.endpoints)
         OR EXISTS (SELECT FROM angarium_internal.queue) OR EXISTS (SELECT FROM angarium_internal.inbox_queue);
@@ -39,7 +49,7 @@ CREATE FUNCTION angarium_internal.take_id() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own uuid := angarium_internal.new_id();
-    here oid := (SELECT oid FROM pg_database WHERE datname = current_database());
+    here oid := angarium_internal.this_database();
 BEGIN
     -- An id that another session has just taken stays, beside this one.
     DELETE FROM angarium_internal.installation WHERE database <> here;

@@ -74,7 +74,7 @@ DECLARE
 BEGIN
     removed := 0;
     last_id := NULL;
-    IF NOT is_sharded OR (SELECT angarium_internal.hold_shard(id) FROM angarium_internal.queue_shards WHERE number = shard) THEN
+    IF NOT is_sharded OR (SELECT angarium_internal.hold_shard(id, number) FROM angarium_internal.queue_shards WHERE number = shard) THEN
         EXECUTE angarium_internal.on_shard(format(
             'SELECT id FROM (SELECT %1$I AS id FROM angarium_internal.%2$I WHERE %1$I > $1 AND %1$I <= $2 ORDER BY 1 LIMIT 1000) batch
              ORDER BY id DESC LIMIT 1',

@@ -110,14 +110,15 @@ BEGIN
     PERFORM angarium.unwatch(relation);
     EXECUTE format(
         'CREATE TRIGGER angarium_watch AFTER INSERT OR UPDATE OR DELETE ON %1$s
-         FOR EACH ROW EXECUTE FUNCTION angarium_internal.on_watched_write(%2$L, %3$s, %4$s, %5$s);
-         CREATE TRIGGER angarium_watch_columns AFTER UPDATE OF %6$s ON %1$s
-         FOR EACH ROW WHEN (false) EXECUTE FUNCTION angarium_internal.on_watched_write();
-         ALTER TABLE %1$s ENABLE ALWAYS TRIGGER angarium_watch',
+         FOR EACH ROW EXECUTE FUNCTION angarium_internal.on_watched_write(%2$L, %3$s, %4$s, %5$s)',
         relation, events,
         coalesce(array_position(tracked, owner), 0), coalesce(array_position(tracked, ordering), 0),
-        (SELECT string_agg(quote_literal(n), ', ') FROM unnest(sent) n),
-        (SELECT string_agg(quote_ident(n), ', ') FROM unnest(tracked) n));
+        (SELECT string_agg(quote_literal(n), ', ') FROM unnest(sent) n));
+    EXECUTE format(
+        'CREATE TRIGGER angarium_watch_columns AFTER UPDATE OF %s ON %s
+         FOR EACH ROW WHEN (false) EXECUTE FUNCTION angarium_internal.on_watched_write()',
+        (SELECT string_agg(quote_ident(n), ', ') FROM unnest(tracked) n), relation);
+    EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER angarium_watch', relation);
     -- A new partition gets copies of the triggers, in the name of whoever makes it.
     IF known.relkind = 'p' THEN
         EXECUTE format('GRANT EXECUTE ON FUNCTION angarium_internal.on_watched_write TO %s', known.relowner::regrole);

@@ -221,3 +221,19 @@ def test_a_callback_runs_once_on_the_coordinator(db, receiver):
             db.row("SELECT count(*) AS runs, count(DISTINCT event ->> 'owner') FROM local_alerts") == (OWNERS, OWNERS)
         )
     )
+
+
+def test_a_dump_that_is_loaded_into_a_distributed_cluster_is_held_on_every_node(fresh, own_cluster, receiver):
+    with Database.create(own_cluster(**{"angarium.enabled": "off"}), "app") as single:
+        give_each_owner_an_endpoint(single, receiver)
+        dispatch_to_each_owner(single)
+        single.cluster.run("pg_dump", "--data-only", "-f", fresh.cluster.home / "dump", "app")
+    fresh.call("distribute")
+    for server in [fresh.cluster, *fresh.cluster.nodes]:
+        (server.data / "angarium.key").write_text((single.cluster.data / "angarium.key").read_text())
+    fresh.cluster.run("psql", "--set=ON_ERROR_STOP=1", "-f", "dump", "app")
+    for node in fresh.cluster.nodes:
+        Database(node, "app").wait_for_activity("call angarium.resume()")
+    assert not receiver.requests
+    fresh.call("resume")
+    fresh.wait_for_states(succeeded=OWNERS)

@@ -24,13 +24,15 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'stop_workers_wrapper';
 CREATE FUNCTION angarium_internal.share_grants() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    views oid[] := '{angarium.endpoints, angarium.events, angarium.deliveries, angarium.delivery_attempts}'::regclass[];
     reader regrole;
     grants text := '';
     failure text;
 BEGIN
     FOR reader IN
         SELECT acl.grantee FROM pg_class c, aclexplode(c.relacl) acl
-        WHERE c.oid = 'angarium.deliveries'::regclass AND acl.grantee NOT IN (0, c.relowner)
+        WHERE c.oid = ANY (views) AND acl.privilege_type = 'SELECT' AND acl.grantee NOT IN (0, c.relowner)
+        GROUP BY 1 HAVING count(DISTINCT c.oid) = cardinality(views)
     LOOP
         EXECUTE format('GRANT USAGE ON SCHEMA angarium_internal TO %1$s;
             GRANT SELECT ON angarium_internal.endpoints, angarium_internal.events, angarium_internal.queue,
@@ -57,7 +59,8 @@ DECLARE
     by_owner regclass[] := '{angarium_internal.queue, angarium_internal.endpoints, angarium_internal.endpoint_changes,
         angarium_internal.events, angarium_internal.idempotency_keys, angarium_internal.missed,
         angarium_internal.finished, angarium_internal.attempts}';
-    everywhere regclass[] := '{angarium_internal.event_types, angarium_internal.url_predicate}';
+    everywhere regclass[] := '{angarium_internal.event_types, angarium_internal.url_predicate,
+        angarium_internal.installation, angarium_internal.copied_from}';
     relation regclass;
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN

@@ -44,15 +44,19 @@ END
 $$;
 
 -- Keeps a shard from moving until the transaction ends, as Citus's own writes do.
--- Returns false if it is not on this node.
-CREATE FUNCTION angarium_internal.hold_shard(shard_id bigint) RETURNS boolean
+-- Returns false if it is not on this node, or a split has given it another number.
+CREATE FUNCTION angarium_internal.hold_shard(shard_id bigint, number integer) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     share_mode CONSTANT integer := 5;
 BEGIN
     PERFORM lock_shard_metadata(share_mode, ARRAY[shard_id]);
     PERFORM set_config('citus.enable_manual_changes_to_shards', 'on', true);
-    RETURN EXISTS (SELECT FROM pg_dist_placement p JOIN pg_dist_local_group USING (groupid) WHERE p.shardid = shard_id);
+    RETURN EXISTS (
+        SELECT FROM pg_dist_shard s JOIN pg_dist_placement p USING (shardid) JOIN pg_dist_local_group USING (groupid)
+        WHERE s.shardid = shard_id AND number = (
+            SELECT count(*) FROM pg_dist_shard other
+            WHERE other.logicalrelid = s.logicalrelid AND other.shardminvalue::integer < s.shardminvalue::integer));
 END
 $$;
 

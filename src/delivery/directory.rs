@@ -1,4 +1,5 @@
-//! The endpoints that have work, as they were last read. An entry lasts as long as its lane.
+//! The endpoints that have work, as they were last read. An entry lasts as long as its lane, and
+//! a few stay beyond that, so that a lone event does not wait for its endpoint to be read.
 
 use std::sync::Arc;
 
@@ -17,9 +18,13 @@ use crate::pg::error;
 use crate::pg::spi::Spi;
 use crate::settings::Settings;
 
+const MAX_RECENT: usize = 1024;
+
 #[derive(Default)]
 pub struct Directory {
     endpoints: FxHashMap<Uuid, Endpoint>,
+    /// Those whose lanes have closed.
+    recent: FxHashMap<Uuid, Endpoint>,
     outboxes: FxHashMap<Uuid, Arc<Outbox<Ticket>>>,
     /// While some endpoint waits for its key: the keys that the file held at the time.
     keys_that_fell_short: Option<Vec<[u8; 8]>>,
@@ -28,6 +33,9 @@ pub struct Directory {
 impl Directory {
     /// Reads the offered endpoints that are not known yet.
     pub fn load(&mut self, spi: &Spi, offers: &[Offer], settings: &Settings) {
+        for Offer { endpoint: id, .. } in offers {
+            self.endpoints.extend(self.recent.remove_entry(id));
+        }
         let unknown = offers.iter().filter(|offer| !self.endpoints.contains_key(&offer.endpoint));
         let wanted: Vec<Uuid> = unknown.map(|offer| offer.endpoint).collect();
         if wanted.is_empty() {
@@ -63,14 +71,20 @@ impl Directory {
 
     pub fn forget(&mut self, id: Uuid) {
         self.endpoints.remove(&id);
+        self.recent.remove(&id);
     }
 
     pub fn forget_all(&mut self) {
         self.endpoints.clear();
+        self.recent.clear();
     }
 
     pub fn close(&mut self, id: Uuid) {
-        self.forget(id);
+        if self.recent.len() == MAX_RECENT {
+            self.recent.clear();
+        }
+        // A one-off endpoint is pruned without a word, but then has no more deliveries either.
+        self.recent.extend(self.endpoints.remove_entry(&id).filter(|(_, endpoint)| endpoint.target.is_ok()));
         self.outboxes.remove(&id);
     }
 

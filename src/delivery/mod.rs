@@ -86,6 +86,7 @@ impl Worker {
         }
         let may_claim = self.may_claim();
         let Self { shift, flight, discovery, .. } = self;
+        let is_on_shard = matches!(shift.share, Share::Shard { .. });
         flight.collect();
         if !may_claim {
             // The hook worker may be the one that is waiting for this process slot.
@@ -101,7 +102,8 @@ impl Worker {
             let claimed = if may_claim { claim::claim(spi, flight, now) } else { Vec::new() };
             // Flushing a claim also flushes the dispatch before it, so nothing is sent that a crash
             // could undo. Results alone need no flush: losing one costs a duplicate.
-            if claimed.is_empty() {
+            // But a shard's move copies only what was written out.
+            if claimed.is_empty() && !is_on_shard {
                 transaction::commit_asynchronously();
             }
             (recorded, answers, claimed)
@@ -144,7 +146,9 @@ impl Worker {
                 next_work = next_work.min(Time::now() + POLL_INTERVAL);
             }
             let can_claim = self.may_claim() && self.flight.scheduler.can_claim();
-            if can_claim || timeout.is_zero() || self.flight.has_news() || self.shift.is_woken() {
+            // While sending is off, the next poll is soon enough, and commits are spared the signal.
+            let is_called = self.shift.is_woken() && self.flight.settings.enabled;
+            if can_claim || timeout.is_zero() || self.flight.has_news() || is_called {
                 return None;
             }
             if let Some(return_at) = self.time_to_leave(next_work) {

@@ -37,7 +37,8 @@ impl Relay {
                 self.last = line;
                 shift.note_work();
                 process::report_activity(true, "relaying the outbox");
-                if shift.transaction(|spi| drop(spi.run(&RELAY, &[spi.arg(line)]))).is_none() {
+                if shift.transaction_without_backoff(|spi| drop(spi.run(&RELAY, &[spi.arg(line)]))).is_none()
+                {
                     self.resting.insert(line, Time::now() + REST);
                 }
             }

@@ -7,4 +7,6 @@ SELECT revision, verify, options::text,
        options ->> 'body', options ->> 'json_field',
        ARRAY(SELECT jsonb_array_elements_text('[]' || (options -> 'key'))),
        ARRAY(SELECT jsonb_array_elements_text('[]' || (options -> 'id')))
-FROM angarium_internal.in_effect(angarium_internal.find_source($1)) AS source
+-- All under one snapshot, or a new revision could be kept with an old parent or old routes.
+FROM angarium_internal.in_effect((SELECT s FROM angarium_internal.sources s WHERE s.name = $1)) AS source
+WHERE id IS NOT NULL

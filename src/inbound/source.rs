@@ -83,7 +83,7 @@ impl Source {
         table::find(&BY_NAME, name, [c"revision"], |mut row| revision = Some(row.get::<Uuid>()));
         let revision = revision?;
         KEPT.with_borrow(|kept| kept.get(&revision).cloned()).or_else(|| {
-            let mut row = spi.run(&LOAD, &[spi.arg(name)]).one();
+            let mut row = spi.run(&LOAD, &[spi.arg(name)]).next()?;
             let (revision, source) = (row.get(), Rc::new(Self::read(row)));
             KEPT.with_borrow_mut(|kept| {
                 if kept.len() >= MAX_KEPT {

@@ -166,7 +166,7 @@ pub fn insert<const N: usize>(name: &CStr, common: &[Field], rows: impl IntoIter
     with_table(name, pg_sys::RowExclusiveLock, |table| unsafe {
         pg_sys::PreventCommandIfReadOnly(c"angarium.dispatch()".as_ptr());
         let state = pg_sys::CreateExecutorState();
-        let outer = std::mem::replace(&mut *&raw mut pg_sys::CurrentMemoryContext, (*state).es_query_cxt);
+        let outer = pg_sys::MemoryContextSwitchTo((*state).es_query_cxt);
         (*state).es_output_cid = pg_sys::GetCurrentCommandId(true);
         let target = open_target(table);
         let slot = pg_sys::ExecInitExtraTupleSlot(state, (*table).rd_att, &pg_sys::TTSOpsVirtual);

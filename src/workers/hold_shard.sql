@@ -1,1 +1,1 @@
-SELECT angarium_internal.hold_shard($1)
+SELECT angarium_internal.hold_shard($1, $2)

@@ -131,7 +131,10 @@ impl Launcher {
         if std::mem::take(&mut self.visit_all) {
             // Only a worker can see whether a database has the extension. If not, it leaves at once.
             for (&database, _) in databases.iter().filter(|(_, database)| database.accepts_connections) {
-                self.want(Post::first(database, Duty::Deliver), now);
+                let is_known = self.roster.senders(database).next().is_some();
+                for number in 0..if is_known { Duty::Deliver.workers() } else { 1 } {
+                    self.want(Post { database, duty: Duty::Deliver, number }, now);
+                }
             }
         }
         let mut due: Vec<_> =

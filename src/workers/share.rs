@@ -24,6 +24,7 @@ pub enum Share {
     Endpoints(u8),
     Shard {
         id: i64,
+        number: i32,
     },
     /// The tables are distributed, and this post has no shard.
     Nothing,
@@ -49,7 +50,7 @@ impl Share {
             Some(shard) => {
                 let (_, id) = shards_here(spi).find(|&(number, _)| number == shard)?;
                 spi::rewrite_statements_with(format!("SELECT angarium_internal.on_shard($1, {shard})"));
-                Self::Shard { id }
+                Self::Shard { id, number: shard }
             }
         };
         Some(*OWN.get_or_init(|| share))
@@ -59,7 +60,7 @@ impl Share {
     pub(super) fn hold(self, spi: &Spi) -> bool {
         match self {
             Self::Endpoints(_) => !citus::is_distributed(),
-            Self::Shard { id } => spi.run(&HOLD_SHARD, &[spi.arg(id)]).one().get(),
+            Self::Shard { id, number } => spi.run(&HOLD_SHARD, &[spi.arg(id), spi.arg(number)]).one().get(),
             Self::Nothing => true,
         }
     }

@@ -88,6 +88,14 @@ impl Shift {
     /// Runs `work` in a transaction. After an error, or under a hold, it waits a moment and returns None.
     /// If the extension was dropped or its tables have moved, the process exits, and a new one looks afresh.
     pub fn transaction<R>(&mut self, work: impl FnOnce(&Spi) -> R) -> Option<R> {
+        let result = self.transaction_without_backoff(work);
+        if result.is_none() && self.hold.is_none() {
+            process::pause(BACKOFF);
+        }
+        result
+    }
+
+    pub fn transaction_without_backoff<R>(&mut self, work: impl FnOnce(&Spi) -> R) -> Option<R> {
         self.seat.clear_woken();
         let outcome = transaction::run(|| {
             let unless_held = |spi: &Spi| {
@@ -116,10 +124,9 @@ impl Shift {
                     warning!("angarium worker will try again: {}", error.message);
                 }
                 process::report_activity(false, &format!("waiting after an error: {}", error.message));
-                self.last_error = Some(error);
+                (self.last_error, self.hold) = (Some(error), None);
             }
         }
-        process::pause(BACKOFF);
         None
     }
 

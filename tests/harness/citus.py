@@ -1,7 +1,10 @@
 """A Citus coordinator and its nodes, on loopback."""
 
+from collections.abc import Callable
+
 import pytest
 
+from .cluster import Cluster
 from .database import Database
 from .programs import free_port
 from .waiting import wait_for
@@ -22,7 +25,7 @@ def applies_to(test):
     return test.path.stem == "on_citus" or is_shared and not test.get_closest_marker("one_server")
 
 
-def start_server(start, coordinator=None):
+def start_server(start: Callable[..., Cluster], coordinator: Cluster | None = None) -> Cluster:
     settings = {
         "port": free_port(),
         "listen_addresses": "127.0.0.1",
@@ -41,7 +44,7 @@ def start_server(start, coordinator=None):
     return server
 
 
-def start_servers(start):
+def start_servers(start: Callable[..., Cluster]) -> Cluster:
     coordinator = start_server(start)
     for _ in range(2):
         start_server(start, coordinator)
@@ -55,12 +58,17 @@ def add_node(db, node):
     db.run("SELECT citus_add_node('127.0.0.1', %s)", node.port)
 
 
+def join_nodes(coordinator: Cluster, name: str) -> None:
+    with Database(coordinator, name) as db:
+        db.run("CREATE EXTENSION citus")
+        db.run("SELECT citus_set_coordinator_host('127.0.0.1', %s)", coordinator.port)
+        for node in coordinator.nodes:
+            add_node(db, node)
+
+
 def create_database(coordinator, name):
     db = Database.create(coordinator, name)
-    db.run("CREATE EXTENSION citus")
-    db.run("SELECT citus_set_coordinator_host('127.0.0.1', %s)", coordinator.port)
-    for node in coordinator.nodes:
-        add_node(db, node)
+    join_nodes(coordinator, name)
     return db
 
 
@@ -78,6 +86,5 @@ def empty_database(coordinator):
             db.call("delete_owner", owner)
         for (table,) in db.run("SELECT unnest(extconfig)::regclass::text FROM pg_extension WHERE extname = 'angarium'"):
             db.run(f"DELETE FROM {table}")
-        db.run(
-            "SELECT angarium_internal.reset_metrics(), run_command_on_workers('SELECT angarium_internal.reset_metrics()')"
-        )
+        reset = "SELECT angarium_internal.reset_metrics()"
+        db.run(f"{reset}, run_command_on_workers('{reset}')")

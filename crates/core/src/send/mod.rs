@@ -107,7 +107,7 @@ pub enum Report<T> {
 }
 
 enum Command<T> {
-    Configure(ClientOptions),
+    Configure(Box<ClientOptions>),
     Run(Arc<Outbox<T>>),
 }
 
@@ -155,7 +155,7 @@ impl<T: Send + 'static> Sender<T> {
 
     /// Applies to runners that start from now on. Idle connections are closed.
     pub fn configure(&self, options: ClientOptions) {
-        self.command(Command::Configure(options));
+        self.command(Command::Configure(Box::new(options)));
     }
 
     pub fn start_runner(&self, outbox: &Arc<Outbox<T>>) {
@@ -196,7 +196,7 @@ async fn serve<T: Send + 'static>(
     while inbox.recv_many(&mut commands, STARTS_PER_TURN).await > 0 {
         for command in commands.drain(..) {
             match command {
-                Command::Configure(options) => client = Arc::new(Client::new(options, Arc::clone(pool))),
+                Command::Configure(options) => client = Arc::new(Client::new(*options, Arc::clone(pool))),
                 Command::Run(outbox) => {
                     shared.unstarted.fetch_sub(1, Ordering::Relaxed);
                     tokio::spawn(run(outbox, Arc::clone(&client), Arc::clone(&shared)));

@@ -155,7 +155,7 @@ mod tests {
     fn a_flawed_declaration_is_refused_with_its_cause() {
         for (json, cause) in [
             ("[]", "not a JSON object"),
-            (r#"{"scheme": "rsa"}"#, "neither"),
+            (r#"{"scheme": "rsa"}"#, "scheme is none of"),
             (r#"{"scheme": "hmac"}"#, "header is required"),
             (r#"{"scheme": "standard_webhooks", "header": "X"}"#, "takes no options"),
             (r#"{"header": "X", "secret": "hidden"}"#, "unknown key \"secret\""),

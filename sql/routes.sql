@@ -27,8 +27,9 @@ $$;
 -- The argument list that calls a function from the request in $1, or NULL if its signature does
 -- not fit. `projected` maps the names of its arguments to JSON paths.
 CREATE FUNCTION angarium_internal.argument_list(function regproc, projected jsonb) RETURNS text
-STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE
         WHEN projected IS NOT NULL THEN (
             SELECT string_agg(format(
                 CASE WHEN a.type IN ('jsonb'::regtype, 'json'::regtype) THEN '%I => %s::%s'
@@ -43,7 +44,8 @@ STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         WHEN p.pronargs = 1 AND p.proargtypes[0] = 'jsonb'::regtype THEN '$1::pg_catalog.jsonb'
         WHEN p.pronargs = 1 AND p.proargtypes[0] = 'angarium.request'::regtype THEN '$1::angarium.request'
     END
-    FROM pg_proc p WHERE p.oid = function
+    FROM pg_proc p WHERE p.oid = function;
+END
 $$;
 
 CREATE FUNCTION angarium.route(source text, key text, handler regproc, mode text DEFAULT NULL, arguments jsonb DEFAULT NULL)

@@ -16,6 +16,8 @@ def test_pg_upgrade_keeps_everything_and_sends_only_afterwards(own_cluster, rece
     fill_every_table(db, receiver)
     db.run("SELECT angarium.update_endpoint(id, reset => '{filter}') FROM angarium.endpoints")
     before, old = rows(db), db.cluster
+    # 15.20 stamps every column of every table with this option, and 18.6, which is older, refuses it.
+    db.run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions::text ~ '^{pg_attver=[0-9]+}$'")
     old.stop()
     (old.data / "postgresql.auto.conf").write_text("")
 

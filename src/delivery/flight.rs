@@ -283,6 +283,10 @@ impl Flight {
         self.landed.len() > self.held_up
     }
 
+    pub fn has_all_results(&self) -> bool {
+        self.landed.len() == self.scheduler.claimed()
+    }
+
     /// Whether something has to be looked at again, though no event will say when.
     pub fn has_loose_ends(&self) -> bool {
         let waits_for_slot = self.scheduler.claimed() > self.scheduler.slots();

@@ -42,8 +42,13 @@ pub extern "C-unwind" fn angarium_delivery_main(argument: pg_sys::Datum) {
         return supervise::run(shift);
     }
     pin_plans();
-    let mut worker =
-        Worker { shift, flight: Flight::start(), discovery: Discovery::new(), pace: Pace::new() };
+    let mut worker = Worker {
+        shift,
+        flight: Flight::start(),
+        discovery: Discovery::new(),
+        pace: Pace::new(),
+        is_following_lines: false,
+    };
     loop {
         worker.round();
         if let Some(return_at) = worker.wait_for_work() {
@@ -75,12 +80,17 @@ struct Worker {
     flight: Flight,
     discovery: Discovery,
     pace: Pace,
+    /// The last round ended ordered deliveries, and claimed more.
+    is_following_lines: bool,
 }
 
 impl Worker {
     /// In one transaction, record the last results, learn what is new, and claim. Then send.
     fn round(&mut self) {
-        process::pause(self.pace.delay_next_round());
+        // The next in a line waits for this round, and no further result could join its batch.
+        if !(std::mem::take(&mut self.is_following_lines) && self.flight.has_all_results()) {
+            process::pause(self.pace.delay_next_round());
+        }
         if self.shift.is_working() {
             process::report_activity(true, "recording and claiming deliveries");
         }
@@ -116,6 +126,8 @@ impl Worker {
         if recorded.is_some() || !claimed.is_empty() {
             shift.note_work();
         }
+        self.is_following_lines =
+            !claimed.is_empty() && recorded.as_ref().is_some_and(|recorded| recorded.advanced_lines);
         flight.settle(recorded);
         flight.resume(answers);
         flight.send(claimed);

@@ -29,6 +29,7 @@ pub struct Recorded {
     pub held_up: FxHashSet<Uuid>,
     pub tallies: Tallies,
     pub observations: Vec<Observation>,
+    pub advanced_lines: bool,
     pub left_line_stalled: bool,
 }
 
@@ -86,6 +87,7 @@ pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
         held_up,
         tallies: tallies.apply(spi, &flight.settings),
         observations,
+        advanced_lines: !lines.is_empty(),
         left_line_stalled: !order::promote(spi, &lines),
     })
 }

@@ -105,7 +105,7 @@ BEGIN
     SELECT * INTO run FROM angarium_internal.callback_runs WHERE id = run_id;
     IF NOT FOUND THEN
         RETURN NULL;
-    ELSIF run.tries > 3 THEN
+    ELSIF angarium_internal.is_out_of_tries(run.tries) THEN
         failure := (run.handler).function || ' failed: its worker stopped each time';
     ELSE
         -- Nothing may be left for the commit, which has the worker's rights, or for the next callback.

@@ -74,3 +74,7 @@ BEGIN
     error := handler.function || ' failed: ' || left(coalesce(replace(error, secret, '(secret)'), error), 1000);
 END
 $$;
+
+-- A try is committed before a user's function runs, so one that takes its worker down is given up on.
+CREATE FUNCTION angarium_internal.is_out_of_tries(tries integer) RETURNS boolean
+IMMUTABLE LANGUAGE sql RETURN tries > 3;

@@ -155,7 +155,7 @@ BEGIN
         FROM angarium_internal.queue q WHERE (q.id, q.owner, q.claimed_by) = (call.delivery_id, call.owner, call.claimed_by);
         IF delivery.id IS NULL OR endpoint.id IS NULL THEN
             answer := (false, 'the delivery was withdrawn', false, NULL::jsonb);
-        ELSIF call.tries > 3 THEN
+        ELSIF angarium_internal.is_out_of_tries(call.tries) THEN
             answer := (false, 'a hook failed: its worker stopped each time', true, NULL::jsonb);
         -- After one timeout the rest fail alike, so that other endpoints wait only once.
         ELSIF answer.timed_out IS NOT TRUE THEN

@@ -69,14 +69,6 @@ CREATE TABLE angarium_internal.inbox_queue (
 ) WITH (fillfactor = 70, vacuum_truncate = off, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_scale_factor = 0.01);
 CREATE INDEX inbox_queue_by_source ON angarium_internal.inbox_queue (source_id, due_at);
 
-DO $$
-BEGIN
-    ALTER TABLE angarium_internal.inbox ALTER body SET COMPRESSION lz4, ALTER payload SET COMPRESSION lz4;
-EXCEPTION WHEN feature_not_supported THEN
-    NULL;
-END
-$$;
-
 SELECT pg_extension_config_dump('angarium_internal.sources', '');
 SELECT pg_extension_config_dump('angarium_internal.routes', '');
 SELECT pg_extension_config_dump('angarium_internal.inbox', '');

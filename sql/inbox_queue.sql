@@ -69,7 +69,8 @@ BEGIN
     source := angarium_internal.effective_source(queued.source_id);
     -- A replayed message that did not parse before gets another chance to.
     PERFORM angarium_internal.parse_again(i.id, source.name) FROM angarium_internal.inbox i
-    WHERE (i.id, i.owner) = (queued.id, queued.owner) AND i.payload IS NULL AND queued.tries <= 3;
+    WHERE (i.id, i.owner) = (queued.id, queued.owner) AND i.payload IS NULL
+      AND NOT angarium_internal.is_out_of_tries(queued.tries);
     SELECT i.id, i.source_id, i.owner, i.source, i.key, i.error, i.payload IS NOT NULL
     INTO message.id, message.source_id, message.owner, message.source, message.key, message.error, has_payload
     FROM angarium_internal.inbox i WHERE (i.id, i.owner) = (queued.id, queued.owner) FOR UPDATE;
@@ -77,7 +78,8 @@ BEGIN
     IF message.id IS NULL OR source.id IS NULL THEN
         outcome := angarium_internal.read_signal('its source was deleted');
     ELSE
-        outcome := CASE WHEN queued.tries > 3 THEN angarium_internal.read_signal('the handler''s worker stopped each time')
+        outcome := CASE WHEN angarium_internal.is_out_of_tries(queued.tries)
+                            THEN angarium_internal.read_signal('the handler''s worker stopped each time')
                         WHEN NOT has_payload THEN angarium_internal.unparsed(message.error)
                         ELSE angarium_internal.handle(source, message, may_queue => false) END;
         IF outcome.state IN ('failed', 'deferred') THEN

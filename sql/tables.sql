@@ -229,16 +229,6 @@ CREATE TABLE angarium_internal.url_predicate (
     handler angarium_internal.handler NOT NULL
 );
 
--- lz4 is several times faster than the default, but a server can be built without it.
-DO $$
-BEGIN
-    ALTER TABLE angarium_internal.events ALTER payload SET COMPRESSION lz4;
-    ALTER TABLE angarium_internal.attempts ALTER response_body SET COMPRESSION lz4;
-EXCEPTION WHEN feature_not_supported THEN
-    NULL;
-END
-$$;
-
 SELECT pg_extension_config_dump('angarium_internal.endpoints', '');
 SELECT pg_extension_config_dump('angarium_internal.events', '');
 SELECT pg_extension_config_dump('angarium_internal.idempotency_keys', '');

@@ -143,3 +143,13 @@ def server(db):
     url = db.cluster.url(db.name, "web")
     with angarium("serve", "--database-url", url, "--listen", "127.0.0.1:0") as (_, origin):
         yield origin
+
+
+@pytest.fixture
+def app(db):
+    """A session that acts as a NOLOGIN role with the manage level. It owns the table seen, and not private."""
+    db.run(f"CREATE ROLE app; SELECT angarium.allow('app', 'manage'); GRANT CREATE ON DATABASE {db.name} TO app")
+    db.run("GRANT CREATE ON SCHEMA public TO app; CREATE TABLE private (n int)")
+    with db.another() as session:
+        session.run("SET ROLE app; CREATE TABLE seen (event jsonb, role text)")
+        yield session

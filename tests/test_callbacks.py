@@ -11,18 +11,6 @@ from .harness.waiting import wait_for
 SEEN = "INSERT INTO seen VALUES (event, current_user)"
 
 
-@pytest.fixture
-def app(db):
-    """A session that acts as a NOLOGIN role with the manage level."""
-    db.run("""
-        CREATE ROLE app; SELECT angarium.allow('app', 'manage'); GRANT CREATE ON SCHEMA public TO app;
-        CREATE TABLE private (n int);
-    """)
-    with db.another() as session:
-        session.run("SET ROLE app; CREATE TABLE seen (event jsonb, role text)")
-        yield session
-
-
 def register(session, body, names=("endpoint_verified",), function="callback"):
     session.define(function, body)
     for name in names:

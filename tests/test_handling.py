@@ -19,16 +19,6 @@ MULTIPART = (
 )
 
 
-@pytest.fixture
-def app(db):
-    """A session that acts as a NOLOGIN role with the manage level."""
-    db.run(f"CREATE ROLE app; SELECT angarium.allow('app', 'manage'); GRANT CREATE ON DATABASE {db.name} TO app")
-    db.run("GRANT CREATE ON SCHEMA public TO app")
-    with db.another() as session:
-        session.run("SET ROLE app; CREATE TABLE seen (event jsonb, role text)")
-        yield session
-
-
 def seen(db):
     return [event for (event,) in db.run("SELECT event FROM seen")]
 

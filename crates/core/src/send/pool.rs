@@ -32,8 +32,9 @@ const QUICK: Duration = Duration::from_millis(40);
 /// The connections being opened to one host, beyond which requests wait for the first of them.
 const MAX_DIALS: usize = 8;
 
-/// No request waits longer than this for a connection that it could open itself.
-const PATIENCE: Duration = Duration::from_millis(150);
+/// No request waits longer than this for a connection that it could open itself. A full line has to
+/// pass within it on a busy CPU, or all of it dials, and the handshakes slow it further.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 struct Idle {
     connection: Connection,

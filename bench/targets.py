@@ -100,10 +100,8 @@ def slow(bench: Bench) -> Iterator[Row]:
 
 HISTORY = """
     WITH made AS MATERIALIZED (
-        SELECT angarium_internal.new_id() AS id,
-               ids[1 + n % {endpoints}] AS endpoint, owners[1 + n % {endpoints}] AS owner
-        FROM (SELECT array_agg(id), array_agg(owner) FROM angarium.endpoints) e (ids, owners),
-             generate_series(1, {rows}) n
+        SELECT angarium_internal.new_id() AS id, e.id AS endpoint, e.owner
+        FROM angarium.endpoints e, generate_series(1, 50)
     ), ended AS (
         INSERT INTO angarium_internal.finished
         SELECT id, endpoint, id, now(), now(), now(), 1, false, owner, 'old', 'succeeded' FROM made
@@ -122,7 +120,7 @@ def large(bench: Bench) -> Iterator[Row]:
 
     small = measure("small", bench.ours(100))
     sender = bench.ours(bench.count)
-    sender.connection.execute(HISTORY.format(endpoints=bench.count, rows=bench.count * 50))
+    sender.connection.execute(HISTORY)
     later = f"angarium.dispatch('later', '1'::json, n % {bench.count}, deliver_at => now() + interval '1 day')"
     sender.value(f"SELECT count({later}) FROM generate_series(1, {bench.count * 10}) n")
     rate, pages = measure("large", sender)

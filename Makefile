@@ -4,7 +4,7 @@ export PG_CONFIG
 
 VENV := target/venv/bin
 
-.PHONY: build install package demo test test-server test-versions test-citus lint fuzz bench soak clean
+.PHONY: build install package demo test test-server test-versions test-citus lint fuzz bench bench-citus soak clean
 
 build:
 	@scripts/setup build
@@ -62,6 +62,10 @@ lint: build
 bench: build
 	@scripts/setup test bench
 	@$(VENV)/python -m bench $(BENCH_ARGS)
+
+bench-citus: build
+	@scripts/setup test
+	@$(VENV)/python -m bench.citus
 
 clean:
 	rm -rf target bench/baseline-job/node_modules examples/node_modules

@@ -174,3 +174,14 @@ def test_a_standby_answers_sends_nothing_and_takes_over_when_promoted(own_cluste
     standby.run("SELECT pg_promote()")
     standby.wait_for_states(succeeded=11)
     assert standby.troubles() == set()
+
+
+def test_rows_that_are_loaded_just_after_a_delivery_are_held(db, receiver):
+    db.endpoint(receiver.url())
+    db.dispatch()
+    db.wait_for_states(succeeded=1)
+    with db.connection.transaction():
+        db.run("INSERT INTO angarium_internal.copied_from VALUES (gen_random_uuid())")
+        db.dispatch()
+    db.wait_for_activity("call angarium.resume()")
+    assert len(receiver.requests) == 1

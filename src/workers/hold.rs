@@ -5,6 +5,7 @@ use crate::pg::spi::{Spi, statement};
 
 statement!(SCHEMA_VERSION = "schema_version.sql");
 statement!(IS_HELD = "is_held.sql");
+statement!(WAS_LOADED = "was_loaded.sql");
 
 pub const LIBRARY_VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -22,6 +23,11 @@ pub enum Hold {
 }
 
 impl Hold {
+    /// Another database's rows can arrive between any two transactions, so this is asked in each.
+    pub fn was_loaded(spi: &Spi) -> bool {
+        spi.run(&WAS_LOADED, &[]).one().get()
+    }
+
     pub fn find(spi: &Spi) -> Option<Self> {
         if spi.run(&SCHEMA_VERSION, &[]).one().get::<&str>() != LIBRARY_VERSION {
             return Some(Self::OtherVersion);

@@ -99,7 +99,7 @@ impl Shift {
         self.seat.clear_woken();
         let outcome = transaction::run(|| {
             let unless_held = |spi: &Spi| {
-                if Instant::now() >= self.free_until {
+                if Instant::now() >= self.free_until || Hold::was_loaded(spi) {
                     Hold::find(spi).map_or(Ok(()), Err)?;
                     self.free_until = Instant::now() + HOLD_INTERVAL;
                 }

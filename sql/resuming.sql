@@ -13,12 +13,9 @@ SELECT pg_extension_config_dump('angarium_internal.copied_from', '');
 CREATE FUNCTION angarium_internal.this_database() RETURNS oid
 STABLE LANGUAGE sql RETURN (SELECT oid FROM pg_database WHERE datname = current_database());
 
-CREATE FUNCTION angarium_internal.was_loaded() RETURNS boolean
-STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN EXISTS (SELECT id FROM angarium_internal.copied_from EXCEPT SELECT id FROM angarium_internal.installation);
-END
-$$;
+-- The other databases whose rows were loaded here.
+CREATE VIEW angarium_internal.loaded AS
+SELECT id FROM angarium_internal.copied_from c WHERE NOT EXISTS (SELECT FROM angarium_internal.installation i WHERE i.id = c.id);
 
 -- Citus's other nodes have the coordinator's rows, under OIDs of their own.
 CREATE FUNCTION angarium_internal.is_original() RETURNS boolean
@@ -27,7 +24,7 @@ DECLARE
     databases oid[] := ARRAY(SELECT database FROM angarium_internal.installation);
 BEGIN
     RETURN (angarium_internal.this_database() = ANY (databases) OR angarium_internal.is_citus_worker())
-        AND NOT angarium_internal.was_loaded();
+        AND NOT EXISTS (SELECT FROM angarium_internal.loaded);
 END
 $$;
 
@@ -37,7 +34,7 @@ STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF angarium_internal.is_original() THEN
         RETURN NULL;
-    ELSIF angarium_internal.was_loaded() THEN
+    ELSIF EXISTS (SELECT FROM angarium_internal.loaded) THEN
         RETURN true;
     END IF;
     RETURN EXISTS (SELECT FROM angarium_internal.sources) OR EXISTS (SELECT FROM angarium_internal.endpoints)
@@ -77,12 +74,13 @@ $$;
 
 CREATE FUNCTION angarium.resume() RETURNS boolean
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    is_held boolean := angarium_internal.is_held();
 BEGIN
-    IF angarium_internal.is_original() THEN
-        RETURN false;
+    IF is_held IS NOT NULL THEN
+        PERFORM angarium_internal.take_id();
     END IF;
-    PERFORM angarium_internal.take_id();
-    RETURN true;
+    RETURN is_held IS TRUE;
 END
 $$;
 SELECT angarium_internal.describe('resume',

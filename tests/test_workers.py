@@ -243,3 +243,13 @@ def test_databases_with_hooks_all_deliver_when_slots_are_short(own_cluster, rece
         db.dispatch()
     for db in databases:
         db.wait_for_states(succeeded=1, timeout=40)
+
+
+def test_workers_that_make_way_for_a_command_leave_no_error_in_the_log(own_cluster, receiver):
+    db = Database.create(own_cluster(), "app")
+    db.let_worker_catch_up(receiver)
+    db.connection.close()
+    db.cluster.execute("CREATE DATABASE clone TEMPLATE app")
+    db.worker_pid()
+    db.cluster.execute("DROP DATABASE app")
+    assert not [word for word in ("FATAL", "exit code") if word in db.cluster.log()]

@@ -67,16 +67,21 @@ pub fn has_extension(name: &CStr) -> bool {
 /// Finds the extension and keeps it from being dropped until the transaction ends,
 /// so that no one can put tables of their own under its names in the meantime.
 pub fn lock_extension() -> Option<Oid> {
-    lock_extension_in(pg_sys::AccessShareLock)
+    lock_and_look_up(extension(c"angarium")?, pg_sys::AccessShareLock)
 }
 
 pub fn lock_extension_alone() {
-    lock_extension_in(pg_sys::AccessExclusiveLock);
+    extension(c"angarium").map(|found| lock_and_look_up(found, pg_sys::AccessExclusiveLock));
 }
 
-fn lock_extension_in(mode: u32) -> Option<Oid> {
+/// The same for an extension that was found earlier. False if it has been dropped since.
+pub fn lock_extension_again(found: Oid) -> bool {
+    lock_and_look_up(found, pg_sys::AccessShareLock) == Some(found)
+}
+
+fn lock_and_look_up(found: Oid, mode: u32) -> Option<Oid> {
     // SAFETY: a lock inside a transaction.
-    unsafe { pg_sys::LockDatabaseObject(pg_sys::ExtensionRelationId, extension(c"angarium")?, 0, mode as _) };
+    unsafe { pg_sys::LockDatabaseObject(pg_sys::ExtensionRelationId, found, 0, mode as _) };
     extension(c"angarium")
 }
 

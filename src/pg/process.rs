@@ -3,6 +3,8 @@
 use std::ffi::{CStr, CString, c_int};
 use std::io;
 use std::os::fd::RawFd;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -109,6 +111,20 @@ pub fn wait(socket: Option<RawFd>, timeout: Duration) {
         }
     }
     check_for_interrupts!();
+    exit_if_asked();
+}
+
+static EXIT_FLAG: OnceLock<&AtomicBool> = OnceLock::new();
+
+/// Once `flag` is set, this process ends quietly at its next wait or transaction.
+pub fn exit_on(flag: &'static AtomicBool) {
+    EXIT_FLAG.get_or_init(|| flag);
+}
+
+pub(super) fn exit_if_asked() {
+    if EXIT_FLAG.get().is_some_and(|flag| flag.load(Ordering::SeqCst)) {
+        exit();
+    }
 }
 
 /// Sleeps for the whole of `span`, even if the latch is set. Interrupts are handled meanwhile.

@@ -70,6 +70,7 @@ pub fn attempt<R>(limit: Duration, work: impl FnOnce() -> R) -> Result<R, Stoppe
 ///
 /// One snapshot is held throughout, so vacuum cannot reuse a row's place between two statements.
 pub fn run<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
+    super::process::exit_if_asked();
     let outcome = catch(|| {
         // SAFETY: workers call this outside any transaction.
         unsafe {

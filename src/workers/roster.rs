@@ -18,6 +18,9 @@ const SEATS: usize = 256;
 /// Requests that the launcher has not read yet. When they overflow, it visits every database.
 const REQUESTS: usize = 256;
 
+/// How long a dismissed worker has to leave by itself. One that runs a user's function may not.
+const NOTICE: Duration = Duration::from_secs(1);
+
 /// A kind of worker. The values are bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -87,6 +90,8 @@ pub struct Seat {
     woken: AtomicBool,
     /// Set while the worker runs a user's function, so that new work goes to a colleague.
     busy: AtomicBool,
+    /// Set when a command needs the database to itself.
+    pub dismissed: AtomicBool,
     pub in_flight: AtomicU64,
     bell: Bell,
     /// When the launcher should fill the post again after this worker has gone.
@@ -105,6 +110,7 @@ impl Seat {
     pub fn assign(&self, post: Post, return_at: Time) {
         self.set_return(return_at);
         self.set_busy(false);
+        self.dismissed.store(false, SeqCst);
         self.in_flight.store(0, SeqCst);
         self.woken.store(false, SeqCst);
         self.post.store(post.encode(), SeqCst);
@@ -236,17 +242,28 @@ impl Roster {
         }
     }
 
-    /// Stops a database's workers, and waits briefly until they have gone.
+    /// Stops a database's workers, and waits briefly until they have gone. They are asked first,
+    /// since Postgres logs a signaled worker's end as an error.
     pub fn dismiss(&self, database: Oid) {
-        let give_up = Instant::now() + Duration::from_secs(5);
-        for seat in self.seats.iter().filter(|seat| seat.post().is_some_and(|post| post.database == database))
-        {
-            let pid = seat.pid.load(SeqCst);
-            if pid > 0 && kill(Pid::from_raw(pid), Signal::SIGTERM).is_ok() {
-                while seat.pid.load(SeqCst) == pid && Instant::now() < give_up {
-                    process::pause(Duration::from_millis(2));
-                }
+        let seats =
+            || self.seats.iter().filter(|seat| seat.post().is_some_and(|post| post.database == database));
+        let pids = || {
+            let asked = seats().filter(|seat| seat.dismissed.load(SeqCst));
+            asked.map(|seat| seat.pid.load(SeqCst)).filter(|&pid| pid > 0)
+        };
+        let wait_until_gone = |limit| {
+            let start = Instant::now();
+            while pids().next().is_some() && start.elapsed() < limit {
+                process::pause(Duration::from_millis(2));
             }
+        };
+        for seat in seats() {
+            seat.dismissed.store(true, SeqCst);
+            seat.bell.ring();
         }
+        wait_until_gone(NOTICE);
+        // It fails only for a worker that has just gone.
+        pids().for_each(|pid| _ = kill(Pid::from_raw(pid), Signal::SIGTERM));
+        wait_until_gone(4 * NOTICE);
     }
 }

@@ -57,10 +57,12 @@ impl Share {
     }
 
     /// Whether it is still this worker's, and will be until the transaction ends.
-    pub(super) fn hold(self, spi: &Spi) -> bool {
+    pub(super) fn hold(self) -> bool {
         match self {
             Self::Endpoints(_) => !citus::is_distributed(),
-            Self::Shard { id, number } => spi.run(&HOLD_SHARD, &[spi.arg(id), spi.arg(number)]).one().get(),
+            Self::Shard { id, number } => {
+                spi::connect(|spi| spi.run(&HOLD_SHARD, &[spi.arg(id), spi.arg(number)]).one().get())
+            }
             Self::Nothing => true,
         }
     }

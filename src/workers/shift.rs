@@ -45,8 +45,10 @@ impl Shift {
         let post = Post::decode(argument.value() as u64)?;
         process::handle_signals();
         hooks::on_exit(|| shared::roster().vacate());
-        let seat = shared::roster().occupy(post)?;
+        // In this order, a worker that waits for the database's lock is not there to be dismissed.
         process::connect(Some(post.database));
+        let seat = shared::roster().occupy(post)?;
+        process::exit_on(&seat.dismissed);
         seat.clear_woken();
         let find_work = || Some((catalog::lock_extension()?, spi::connect(|spi| Share::take(spi, post))?));
         let Some((extension, share)) = transaction::run(find_work).ok()? else {
@@ -105,7 +107,7 @@ impl Shift {
                 }
                 Ok(work(spi))
             };
-            (catalog::lock_extension() == Some(self.extension) && spi::connect(|spi| self.share.hold(spi)))
+            (catalog::lock_extension_again(self.extension) && self.share.hold())
                 .then(|| spi::connect_at_snapshot(unless_held))
         });
         match outcome {

@@ -1,1 +1,1 @@
-SELECT angarium_internal.was_loaded()
+SELECT EXISTS (SELECT FROM angarium_internal.loaded)

@@ -297,6 +297,10 @@ impl Flight {
             || self.directory.awaits_key()
     }
 
+    pub fn unsent(&self) -> usize {
+        (self.scheduler.claimed() + self.backlog()).saturating_sub(self.scheduler.slots() + self.landed.len())
+    }
+
     pub fn backlog(&self) -> usize {
         self.sender.backlog()
     }

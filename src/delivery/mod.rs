@@ -89,7 +89,7 @@ impl Worker {
     fn round(&mut self) {
         // The next in a line waits for this round, and no further result could join its batch.
         if !(std::mem::take(&mut self.is_following_lines) && self.flight.has_all_results()) {
-            process::pause(self.pace.delay_next_round());
+            process::pause(self.pace.delay_next_round(self.flight.unsent()));
         }
         if self.shift.is_working() {
             process::report_activity(true, "recording and claiming deliveries");

@@ -3,13 +3,17 @@
 use std::time::{Duration, Instant};
 
 /// The average time from one round's start to the next, at the least.
-const INTERVAL: Duration = Duration::from_millis(4);
+const SHORTEST: Duration = Duration::from_millis(4);
+const LONGEST: Duration = Duration::from_millis(16);
 
-/// After a quiet spell this many rounds run at once, so a lone event never waits.
-const BURST: u32 = 8;
+/// Less than the I/O thread takes for a request, so it has not run dry when the next round comes.
+const PER_UNSENT: Duration = Duration::from_micros(16);
+
+/// After a quiet spell, rounds may run this far ahead of their pace, so a lone event never waits.
+const CREDIT: Duration = Duration::from_millis(32);
 
 pub struct Pace {
-    /// When the rounds so far would have ended, had each taken `INTERVAL`.
+    /// When the rounds so far would have ended, had each taken its interval.
     busy_until: Instant,
 }
 
@@ -18,9 +22,10 @@ impl Pace {
         Self { busy_until: Instant::now() }
     }
 
-    pub fn delay_next_round(&mut self) -> Duration {
+    /// `unsent` is the claimed deliveries whose requests have yet to leave.
+    pub fn delay_next_round(&mut self, unsent: usize) -> Duration {
         let now = Instant::now();
-        self.busy_until = self.busy_until.max(now) + INTERVAL;
-        (self.busy_until - now).saturating_sub(INTERVAL * BURST)
+        self.busy_until = self.busy_until.max(now) + (PER_UNSENT * unsent as u32).clamp(SHORTEST, LONGEST);
+        (self.busy_until - now).saturating_sub(CREDIT)
     }
 }

@@ -1,6 +1,6 @@
 //! A source as `receive` needs it, kept for as long as its revision stays the same.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -44,9 +44,15 @@ pub struct Source {
     pub json_field: Option<String>,
     pub key: Selectors,
     pub message_id: Selectors,
-    /// The row that the secrets are sealed for, and each secret with the time until which it is valid.
+    /// The row that the secrets are sealed for.
     sealed_for: Uuid,
-    secrets: Vec<(Vec<u8>, Time)>,
+    secrets: Vec<Secret>,
+}
+
+struct Secret {
+    sealed: Vec<u8>,
+    opened: OnceCell<String>,
+    valid_until: Time,
 }
 
 /// Where a value may be. One that begins with $ is a JSON path, and any other a header.
@@ -99,10 +105,15 @@ impl Source {
         let (scheme, options): (Option<&str>, &str) = (row.get(), row.get());
         let built_in = scheme.filter(|&scheme| scheme != "function");
         let (secrets, until): (Vec<&[u8]>, Vec<Time>) = (row.get(), row.get());
+        let secret = |(sealed, valid_until)| Secret {
+            sealed: Vec::from(sealed),
+            opened: OnceCell::new(),
+            valid_until,
+        };
         Self {
             verifier: built_in.map(|scheme| Verifier::new(scheme, options).or_raise()),
             scheme: scheme.map(str::to_owned),
-            secrets: secrets.into_iter().map(Vec::from).zip(until).collect(),
+            secrets: secrets.into_iter().zip(until).map(secret).collect(),
             sealed_for: row.get(),
             id: row.get(),
             name: row.get::<&str>().to_owned(),
@@ -120,8 +131,8 @@ impl Source {
 
     /// The current secret, if there is one, and then those in their grace window.
     pub fn valid_secrets(&self) -> Vec<String> {
-        let (now, keys) = (Time::now(), std::cell::LazyCell::new(|| keys::read().or_raise()));
-        let valid = self.secrets.iter().filter(|(_, until)| *until > now);
-        valid.map(|(sealed, _)| keys.open(self.sealed_for, Purpose::Secret, sealed).or_raise()).collect()
+        let open = |sealed| keys::read().and_then(|keys| keys.open(self.sealed_for, Purpose::Secret, sealed));
+        let valid = self.secrets.iter().filter(|secret| secret.valid_until > Time::now());
+        valid.map(|secret| secret.opened.get_or_init(|| open(&secret.sealed).or_raise()).clone()).collect()
     }
 }

@@ -8,8 +8,8 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::{PgSqlErrorCode, PgTupleDesc};
 
 use super::datum::Param;
 use super::spi::{Arg, Row};
@@ -56,13 +56,13 @@ fn find_relation(name: &CStr) -> Oid {
 /// # Safety
 /// `description` is that of an open table.
 unsafe fn find_column(description: pg_sys::TupleDesc, name: &CStr) -> (i32, Oid) {
-    // SAFETY: as promised by the caller.
-    unsafe {
-        match pg_sys::SPI_fnumber(description, name.as_ptr()) {
-            number @ 1.. => (number, pg_sys::SPI_gettypeid(description, number)),
-            _ => missing(name),
-        }
-    }
+    // SAFETY: as promised by the caller. It is only borrowed.
+    let description = unsafe { PgTupleDesc::from_pg_unchecked(description) };
+    let has_name = |column: &&pg_sys::FormData_pg_attribute| {
+        name.to_bytes_with_nul().iter().zip(&column.attname.data).all(|(&ours, &its)| ours == its as u8)
+    };
+    let column = description.iter().find(has_name).unwrap_or_else(|| missing(name));
+    (column.attnum.into(), column.atttypid)
 }
 
 /// Runs `work` on a table under the snapshot that a new statement would have.

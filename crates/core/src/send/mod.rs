@@ -199,7 +199,8 @@ async fn serve<T: Send + 'static>(
                 Command::Configure(options) => client = Arc::new(Client::new(*options, Arc::clone(pool))),
                 Command::Run(outbox) => {
                     shared.unstarted.fetch_sub(1, Ordering::Relaxed);
-                    tokio::spawn(run(outbox, Arc::clone(&client), Arc::clone(&shared)));
+                    // Boxed, or the runtime would copy the large future several times.
+                    tokio::spawn(Box::pin(run(outbox, Arc::clone(&client), Arc::clone(&shared))));
                 }
             }
         }

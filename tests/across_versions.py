@@ -1,8 +1,7 @@
-"""pg_upgrade from the server in PG_CONFIG to the one in NEW_PG_CONFIG. `make test-versions` runs it."""
+"""pg_upgrade from the server in PG_CONFIG to the one in NEW_BIN. `make test-versions` runs it."""
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 from .harness.cluster import Cluster, scratch
@@ -21,7 +20,7 @@ def test_pg_upgrade_keeps_everything_and_sends_only_afterwards(own_cluster, rece
     old.stop()
     (old.data / "postgresql.auto.conf").write_text("")
 
-    new_bin = Path(subprocess.check_output([os.environ["NEW_PG_CONFIG"], "--bindir"], text=True).strip())
+    new_bin = Path(os.environ["NEW_BIN"])
     with scratch() as home:
         new = Cluster(new_bin, home, **{"angarium.nameservers": nameserver.address})
         new.run("pg_upgrade", "-b", old.bin, "-B", new_bin, "-d", old.data, "-D", new.data, "-U", "postgres")

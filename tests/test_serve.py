@@ -4,7 +4,7 @@ import json
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import httpx
 import pytest
@@ -113,7 +113,7 @@ def test_tls_to_postgres_with_the_usual_variables(own_cluster, authority, tmp_pa
     for setting in ["ssl_cert_file = 'server.pem'", "ssl_key_file = 'server.pem'", "ssl = on"]:
         cluster.execute(f"ALTER SYSTEM SET {setting}")
     cluster.reload()
-    right, wrong = tmp_path / "right.pem", tmp_path / "wrong.pem"
+    right, wrong = tmp_path / "the right%20.pem", tmp_path / "wrong.pem"
     authority.cert_pem.write_to_path(right)
     trustme.CA().cert_pem.write_to_path(wrong)
 
@@ -123,7 +123,8 @@ def test_tls_to_postgres_with_the_usual_variables(own_cluster, authority, tmp_pa
             return http.get(f"{origin}/healthz").status_code
 
     assert [status(), status(PGSSLMODE="require"), status(PGSSLMODE="disable")] == [200, 200, 503]
-    assert status(f"postgresql://web@127.0.0.1:{port}/app?sslmode=verify-full&sslrootcert={right}") == 200
+    assert status(f"postgresql://web@127.0.0.1:{port}/app?sslmode=verify-full&sslrootcert={quote(str(right))}") == 200
+    assert status(f"sslrootcert='{right}' dbname=app") == 200
     assert status("postgresql://127.0.0.1/app") == status("hostaddr=127.0.0.1\nsslmode = require") == 200
     assert status("sslmode = disable") == 503
     assert status("sslmode=verify-full dbname=app", PGSSLROOTCERT=wrong) == status(PGSSLMODE="verify-full") == 503

@@ -1,18 +1,15 @@
 //! Connection settings as libpq takes them. tokio-postgres reads neither the PG* variables nor
 //! the TLS modes that verify.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use percent_encoding::percent_decode_str;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::tls;
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
@@ -24,10 +21,13 @@ fn take_option(conninfo: &mut String, name: &str) -> Option<String> {
     let key = format!("{name}=");
     let begins_option = |&(at, _): &(usize, &str)| at == 0 || conninfo[..at].ends_with(is_separator);
     let (start, _) = conninfo.match_indices(&key).filter(begins_option).last()?;
-    let end = conninfo[start..].find(is_separator).map_or(conninfo.len(), |length| start + length + 1);
-    let taken: String = conninfo.drain(start..end).collect();
-    let value = taken[key.len()..].trim_end_matches(is_separator).trim_matches('\'');
-    Some(percent_decode_str(value).decode_utf8_lossy().into_owned())
+    let rest = &conninfo[start + key.len()..];
+    let quoted = rest.strip_prefix('\'').and_then(|rest| rest.split_once('\''));
+    let (value, after) = quoted.or_else(|| rest.split_once(is_separator)).unwrap_or((rest, ""));
+    let is_url = url::Url::parse(conninfo).is_ok();
+    let value = if is_url { percent_decode_str(value).decode_utf8_lossy().into() } else { value.to_owned() };
+    conninfo.drain(start..conninfo.len() - after.len());
+    Some(value)
 }
 
 pub fn parse(conninfo: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
@@ -61,15 +61,7 @@ pub fn parse(conninfo: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
         Some(other) => bail!("sslmode {other:?} is not one that libpq knows"),
     };
     config.ssl_mode(if is_local { SslMode::Disable } else { mode });
-    let provider = Arc::new(aws_lc_rs::default_provider());
-    let algorithms = provider.signature_verification_algorithms;
-    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let tls = if verifies {
-        tls.with_root_certificates(read_roots(roots.as_deref())?)
-    } else {
-        tls.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
-    };
-    Ok((config, MakeRustlsConnect::new(tls.with_no_client_auth())))
+    Ok((config, tls::connector(verifies, roots.as_deref())?))
 }
 
 fn fill_in(config: &mut Config) -> anyhow::Result<()> {
@@ -109,52 +101,4 @@ fn fill_in(config: &mut Config) -> anyhow::Result<()> {
         config.application_name(variable("PGAPPNAME").unwrap_or("angarium serve".into()));
     }
     Ok(())
-}
-
-fn read_roots(file: Option<&str>) -> anyhow::Result<RootCertStore> {
-    if let Some(file) = file.filter(|&file| file != "system") {
-        return Ok(angarium_core::send::read_ca_file(file.as_ref())?);
-    }
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Ok(roots)
-}
-
-/// `prefer` and `require` encrypt without asking who the server is.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        rustls::crypto::verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        rustls::crypto::verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
 }

@@ -11,6 +11,10 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::turns::Turn;
+
+type Arguments<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
+
 const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(5);
 
 /// Above `angarium.handler_timeout`'s default, and below the patience of most senders.
@@ -48,8 +52,9 @@ impl Database {
     }
 
     /// The statement's row, once it has committed. A spell of failures is logged once.
-    pub async fn call(&self, statement: &str, arguments: &[(&(dyn ToSql + Sync), Type)]) -> Option<Row> {
-        let result = self.query(statement, arguments).await;
+    /// The turn lasts for as long as the connection is busy.
+    pub async fn call(&self, statement: &str, arguments: Arguments<'_>, turn: Option<Turn>) -> Option<Row> {
+        let result = self.query(statement, arguments, turn).await;
         match (&result, self.is_failing.swap(result.is_err(), Ordering::Relaxed)) {
             (Err(error), false) => eprintln!("the database cannot be used: {error:#}"),
             (Ok(_), true) => eprintln!("the database is back"),
@@ -58,10 +63,15 @@ impl Database {
         result.ok()
     }
 
-    async fn query(&self, statement: &str, arguments: &[(&(dyn ToSql + Sync), Type)]) -> anyhow::Result<Row> {
+    async fn query(
+        &self,
+        statement: &str,
+        arguments: Arguments<'_>,
+        turn: Option<Turn>,
+    ) -> anyhow::Result<Row> {
         let client = self.pool.get().await?;
         let mut lease =
-            Lease { database: self, deadline: Instant::now() + WAIT_FOR_ANSWER, unfinished: None };
+            Lease { database: self, deadline: Instant::now() + WAIT_FOR_ANSWER, unfinished: None, turn };
         let client = lease.unfinished.insert(client);
         let rows = timeout_at(lease.deadline, client.query_typed(statement, arguments)).await?;
         lease.unfinished = None;
@@ -78,13 +88,16 @@ struct Lease<'a> {
     database: &'a Database,
     deadline: Instant,
     unfinished: Option<Object>,
+    turn: Option<Turn>,
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let Some(client) = self.unfinished.take() else { return };
         let (tls, overdue, deadline) = (self.database.tls.clone(), self.database.overdue, self.deadline);
+        let turn = self.turn.take();
         tokio::spawn(async move {
+            let _turn = turn;
             // If any of these fails, the connection has closed, and the pool will drop it.
             if timeout_at(deadline, client.batch_execute("")).await.is_err() && overdue == Overdue::Cancel {
                 let _ = client.cancel_token().cancel_query(tls).await;

@@ -6,6 +6,7 @@ mod conninfo;
 mod database;
 mod portal;
 mod routes;
+mod tls;
 mod turns;
 
 use std::net::SocketAddr;

@@ -16,9 +16,6 @@ use tokio_postgres::types::Type;
 
 use super::{Server, portal};
 
-const RECEIVE: &str = "SELECT status, headers::text, body FROM angarium.receive($1, $2, $3::jsonb, $4, $5)";
-const API: &str = "SELECT status, headers::text, body FROM angarium.api($1, $2, $3, $4)";
-
 type Shared = State<Arc<Server>>;
 type Answer = Result<Response, Failed>;
 
@@ -60,7 +57,7 @@ async fn receive(State(server): Shared, Path(source): Path<String>, request: Req
         .inbound
         .database
         .call(
-            RECEIVE,
+            include_str!("sql/receive.sql"),
             &[
                 (&source.replace('\0', "?"), Type::TEXT),
                 (&body.bytes, Type::BYTEA),
@@ -68,6 +65,7 @@ async fn receive(State(server): Shared, Path(source): Path<String>, request: Req
                 (&url, Type::TEXT),
                 (&head.method.as_str(), Type::TEXT),
             ],
+            None,
         )
         .await;
     respond(&row.ok_or(AWAY)?)
@@ -77,18 +75,19 @@ async fn api(State(server): Shared, request: Request) -> Answer {
     let (head, body) = request.into_parts();
     let token = text(&head.headers, header::AUTHORIZATION);
     let body = server.api.bodies.read(body).await.map_err(Failed)?;
-    let _turn = server.turns.take(&token).await;
+    let turn = server.turns.take(&token).await;
     let row = server
         .api
         .database
         .call(
-            API,
+            include_str!("sql/api.sql"),
             &[
                 (&token, Type::TEXT),
                 (&head.method.as_str(), Type::TEXT),
                 (&target(&head.uri), Type::TEXT),
                 (&body.bytes, Type::BYTEA),
             ],
+            turn,
         )
         .await;
     let headers = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
@@ -97,13 +96,7 @@ async fn api(State(server): Shared, request: Request) -> Answer {
 
 /// Shows that the database is there, with the extension, and that this role may use it.
 pub async fn health(State(server): Shared) -> Result<&'static str, Failed> {
-    server
-        .inbound
-        .database
-        .call("SELECT angarium.api(NULL, NULL, NULL)", &[])
-        .await
-        .map(|_| "ok\n")
-        .ok_or(AWAY)
+    server.inbound.database.call(include_str!("sql/health.sql"), &[], None).await.map(|_| "ok\n").ok_or(AWAY)
 }
 
 async fn metrics(State(server): Shared, headers: HeaderMap) -> Answer {
@@ -112,15 +105,15 @@ async fn metrics(State(server): Shared, headers: HeaderMap) -> Answer {
     if offered.split_whitespace().last().unwrap_or_default().as_bytes().ct_ne(expected.as_bytes()).into() {
         return Err(Failed(StatusCode::UNAUTHORIZED));
     }
-    document(&server, "SELECT angarium.metrics()", "text/plain; version=0.0.4; charset=utf-8").await
+    document(&server, include_str!("sql/metrics.sql"), "text/plain; version=0.0.4; charset=utf-8").await
 }
 
 async fn openapi(State(server): Shared) -> Answer {
-    document(&server, "SELECT angarium.openapi()::text", "application/json").await
+    document(&server, include_str!("sql/openapi.sql"), "application/json").await
 }
 
 async fn document(server: &Server, statement: &str, content_type: &'static str) -> Answer {
-    let row = server.api.database.call(statement, &[]).await.ok_or(AWAY)?;
+    let row = server.api.database.call(statement, &[], None).await.ok_or(AWAY)?;
     Ok(([(header::CONTENT_TYPE, content_type)], row.get::<_, String>(0)).into_response())
 }
 

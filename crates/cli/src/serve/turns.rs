@@ -5,6 +5,8 @@ use std::sync::{Arc, Weak};
 
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
+pub type Turn = OwnedSemaphorePermit;
+
 pub struct Turns {
     each: usize,
     busy: Mutex<HashMap<String, Weak<Semaphore>>>,
@@ -15,8 +17,8 @@ impl Turns {
         Self { each, busy: Mutex::default() }
     }
 
-    pub async fn take(&self, authorization: &str) -> Option<OwnedSemaphorePermit> {
-        let token = authorization.split_whitespace().last().unwrap_or_default();
+    pub async fn take(&self, authorization: &str) -> Option<Turn> {
+        let token = angarium_core::text::trim(authorization).split_whitespace().last().unwrap_or_default();
         let mut busy = self.busy.lock().await;
         busy.retain(|_, line| line.strong_count() > 0);
         let line =

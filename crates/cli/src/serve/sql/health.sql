@@ -1,0 +1,1 @@
+SELECT angarium.api(NULL, NULL, NULL)::text

@@ -1,0 +1,1 @@
+SELECT angarium.openapi()::text

@@ -28,3 +28,11 @@ CALL pg_temp.refused($$route_schema('plain', 'public')$$, '22023', 'cannot be ro
 CALL pg_temp.refused($$route('plain', 'a, b', 'jsonb_typeof')$$, '22023', 'invalid route key');
 CALL pg_temp.refused($$update_source('plain', '{"key": "type"}')$$, '22023', 'a field or a header');
 CALL pg_temp.refused($$create_source('a', 'stripe', 's', '{"otherwise": "ack"}')$$, '22023', 'looks like the source''s options');
+CALL pg_temp.refused($$create_source('a', 'hmac', 's')$$, '22023', 'invalid source option');
+
+SELECT update_source('plain', '{"key": "$.type"}'), route('plain', 'a', 'jsonb_typeof');
+CALL pg_temp.refused($$update_source('plain', '{"key": null}')$$, '22023', 'where its key is');
+CREATE SCHEMA hooks;
+SELECT route_schema('plain', 'hooks', via => 'initcap');
+CREATE FUNCTION pg_temp.routes() RETURNS text LANGUAGE sql AS 'SELECT array_agg((handler, schema, via) ORDER BY key)::text FROM routes';
+CALL pg_temp.expect('routes read back', pg_temp.routes(), '{"(,hooks,pg_catalog.initcap)","(pg_catalog.jsonb_typeof,,)"}');

@@ -12,6 +12,8 @@ CALL pg_temp.expect('what is not given stays', pg_temp.options(), '(second,{b.*}
 SELECT update_endpoint(pg_temp.id(), max_concurrency => 5,
     reset => '{Name, envelope, retry_schedule, retry_on, max_concurrency, http_timeout}');
 CALL pg_temp.expect('reset comes first', pg_temp.options(), '(,{b.*},angarium,,all,5,)');
+SELECT update_endpoint(pg_temp.id(), reset => '{subscribed_events}');
+CALL pg_temp.expect('every event again', pg_temp.options(), '(,{*},angarium,,all,5,)');
 CALL pg_temp.expect('headers stay', pg_temp.header('a'), 'b');
 
 CALL pg_temp.refused($$update_endpoint(pg_temp.id(), signing => '{"header": "a"}')$$, '22023', 'two of the endpoint''s options');
@@ -30,7 +32,7 @@ CALL pg_temp.refused($$update_endpoint(pg_temp.id(), 'https://localhost/')$$, '2
 CALL pg_temp.refused($$update_endpoint(pg_temp.id(), reset => '{url}')$$, '22023', 'invalid option to reset');
 CALL pg_temp.refused($$update_endpoint(pg_temp.id(), open_timeout => '0')$$, '22023', 'open_timeout');
 CALL pg_temp.refused($$update_endpoint(pg_temp.id(), http_timeout => '-1 year +360 days +1s')$$, '22023', 'http_timeout');
-CALL pg_temp.refused($$rotate_secret(pg_temp.id(), '-1s')$$, '22023', 'grace');
+CALL pg_temp.refused($$rotate_secret(pg_temp.id(), grace => '-1s')$$, '22023', 'grace');
 CALL pg_temp.refused($$rotate_secret(pg_temp.id(), secret => ' ')$$, '22023', 'blank');
 CALL pg_temp.refused($$rotate_secret(pg_temp.id()) FROM generate_series(1, 32)$$, '54000', '32 rotated secrets');
 CALL pg_temp.refused($$ping(pg_temp.id(), '{')$$, '22P02', 'not valid JSON');

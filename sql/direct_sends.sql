@@ -29,7 +29,7 @@ CREATE FUNCTION angarium.send(
     envelope text DEFAULT NULL,
     retry_schedule text DEFAULT NULL,
     retry_on text DEFAULT NULL,
-    OUT id uuid,
+    OUT delivery_id uuid,
     OUT signing_secret text
 )
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
@@ -40,8 +40,8 @@ BEGIN
     endpoint := angarium_internal.configure_address(endpoint, url, allow_private_network, allowed_networks);
     endpoint := angarium_internal.configure(endpoint, '{}', NULL, custom_headers, signing, envelope, retry_schedule, retry_on);
     signing_secret := angarium_internal.insert_endpoint(endpoint, secret);
-    id := angarium_internal.enqueue_for(endpoint.id, endpoint.owner, angarium_internal.parse_event_name(event), payload,
-        force => false);
+    delivery_id := angarium_internal.enqueue_for(
+        endpoint.id, endpoint.owner, angarium_internal.parse_event_name(event), payload, force => false);
 END
 $$;
 

@@ -9,6 +9,11 @@ STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'check_address_wrapper';
 CREATE FUNCTION angarium_internal.parse_oauth(options text) RETURNS text
 IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'parse_oauth_wrapper';
 
+-- Whether credentials that were given for the first URL must not follow it to the second.
+CREATE FUNCTION angarium_internal.is_elsewhere(old_url text, new_url text) RETURNS boolean
+IMMUTABLE LANGUAGE sql
+RETURN split_part(old_url, '/', 3) <> split_part(new_url, '/', 3) OR old_url ^@ 'https:' AND new_url ^@ 'http:';
+
 CREATE FUNCTION angarium_internal.parse_networks(given text[]) RETURNS cidr[]
 IMMUTABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -72,14 +77,14 @@ BEGIN
     IF url IS NOT NULL OR endpoint.url IS NULL THEN
         SELECT parsed.url, parsed.basic_auth INTO endpoint.url, basic_auth FROM angarium_internal.parse_url(url) parsed;
         -- The URL is shown without its user, so an edited one keeps it, but never for another host.
-        IF basic_auth IS NOT NULL OR split_part(endpoint.url, '/', 3) <> split_part(before.url, '/', 3) THEN
+        IF basic_auth IS NOT NULL OR angarium_internal.is_elsewhere(before.url, endpoint.url) THEN
             endpoint.sealed_credentials := angarium_internal.seal(endpoint.id, 'credentials', basic_auth);
         END IF;
     END IF;
     IF oauth IS NOT NULL THEN
         endpoint.token_url := angarium_internal.parse_oauth(oauth::text);
         endpoint.sealed_oauth := angarium_internal.seal(endpoint.id, 'oauth', oauth::text);
-    ELSIF endpoint.token_url IS NOT NULL AND split_part(endpoint.url, '/', 3) <> split_part(before.url, '/', 3) THEN
+    ELSIF endpoint.token_url IS NOT NULL AND angarium_internal.is_elsewhere(before.url, endpoint.url) THEN
         RAISE EXCEPTION 'the endpoint''s OAuth2 tokens are not for another host'
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Pass oauth again with the new URL, or reset => ''{oauth}''.';
     END IF;

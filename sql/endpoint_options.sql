@@ -104,10 +104,11 @@ DECLARE
 BEGIN
     FOREACH option IN ARRAY coalesce(options, '{}') LOOP
         option := angarium_internal.parse_choice('option to reset', option,
-            'name', 'custom_headers', 'credentials', 'signing', 'signer', 'header_source', 'envelope',
+            'subscribed_events', 'name', 'custom_headers', 'credentials', 'signing', 'signer', 'header_source', 'envelope',
             'retry_schedule', 'retry_on', 'max_concurrency', 'rate_limit', 'filter', 'open_timeout', 'http_timeout',
             'allow_private_network', 'allowed_networks', 'client_certificate', 'oauth');
         endpoint := jsonb_populate_record(endpoint, CASE option
+            WHEN 'subscribed_events' THEN '{"subscribed_events": ["*"]}'
             WHEN 'custom_headers' THEN '{"sealed_headers": null}'
             WHEN 'credentials' THEN '{"sealed_credentials": null}'
             WHEN 'client_certificate' THEN '{"sealed_certificate": null}'

@@ -1,16 +1,3 @@
-CREATE FUNCTION angarium_internal.announce_endpoint(callback text, endpoint angarium_internal.endpoints, reason text)
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    shown angarium.endpoints;
-BEGIN
-    SELECT * INTO shown FROM angarium.endpoints e WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
-    IF FOUND THEN
-        PERFORM angarium_internal.announce(
-            callback, shown.owner, to_jsonb(shown) || jsonb_strip_nulls(jsonb_build_object('endpoint_id', shown.id, 'reason', reason)));
-    END IF;
-END
-$$;
-
 -- The one place where a status changes. The caller has locked the endpoint's row.
 -- The worker then holds or cancels what is queued, so no race with a dispatch can strand a delivery.
 CREATE FUNCTION angarium_internal.set_status(endpoint angarium_internal.endpoints, new_status text) RETURNS void

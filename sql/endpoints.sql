@@ -86,7 +86,6 @@ $$;
 CREATE FUNCTION angarium_internal.save_endpoint(endpoint angarium_internal.endpoints) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    endpoint.updated_at := clock_timestamp();
     UPDATE angarium_internal.endpoints e
     SET url = endpoint.url, name = endpoint.name, subscribed_events = endpoint.subscribed_events,
         filter = endpoint.filter, filter_selects = endpoint.filter_selects,

@@ -1,7 +1,7 @@
 -- Registering and calling users' functions.
 
 CREATE FUNCTION angarium_internal.run_as(role text, search_path text, query text, argument text)
-RETURNS TABLE (result text, error text, timed_out boolean)
+RETURNS TABLE (result text, error text, timed_out boolean, is_signal boolean)
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'run_as_wrapper';
 
 -- A function that will run as the caller, under the path that the caller's sessions begin with,
@@ -28,8 +28,9 @@ BEGIN
     IF NOT FOUND THEN
         RAISE EXCEPTION 'function % does not have the signature that is needed', function::regprocedure
             USING ERRCODE = 'invalid_function_definition',
-                  HINT = format('Give a function, not a temporary one, that takes one %s argument%s.',
-                                takes, ' and returns ' || nullif(gives, 'void'::regtype));
+                  HINT = format('Give a function that is not temporary and returns no set.%s%s',
+                                ' It takes one ' || nullif(takes, 0)::regtype || '.',
+                                ' It returns ' || nullif(gives, 'void'::regtype) || '.');
     END IF;
     IF NOT has_function_privilege(caller, function, 'EXECUTE') OR NOT has_schema_privilege(caller, known.schema, 'USAGE') THEN
         RAISE EXCEPTION 'permission denied for function %', function::regprocedure
@@ -40,6 +41,7 @@ END
 $$;
 
 -- Returns the function's result as text, or else why it failed. A failure's writes are undone.
+-- The error begins with the function's name, unless it is the signal of retry_later or decline.
 -- An error may quote the function's input, so the secret that it was given is taken out.
 -- `arguments` is SQL that makes the function's arguments from the text of `argument`, in $1.
 CREATE FUNCTION angarium_internal.call_handler(
@@ -51,6 +53,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parts text[] := parse_ident(handler.function);
     argument_text text := argument::text;
+    is_signal boolean;
 BEGIN
     -- Whoever creates a function under the name of a dropped one must not inherit its role.
     IF EXISTS (
@@ -63,7 +66,7 @@ BEGIN
     ELSIF argument_text IS NULL THEN
         error := 'there is nothing to call it with';
     ELSE
-        SELECT * INTO result, error, timed_out FROM angarium_internal.run_as(
+        SELECT * INTO result, error, timed_out, is_signal FROM angarium_internal.run_as(
             handler.role, handler.search_path,
             format(CASE WHEN as_json THEN 'SELECT pg_catalog.to_jsonb(%s(%s))::pg_catalog.text'
                 ELSE 'SELECT %s(%s)::pg_catalog.text' END,
@@ -71,7 +74,8 @@ BEGIN
             argument_text);
     END IF;
     secret := rtrim(regexp_replace(secret, '^whsec_', ''), '=');
-    error := handler.function || ' failed: ' || left(coalesce(replace(error, secret, '(secret)'), error), 1000);
+    error := CASE WHEN is_signal THEN '' ELSE handler.function || ' failed: ' END
+        || left(coalesce(replace(error, secret, '(secret)'), error), 1000);
 END
 $$;
 

@@ -41,7 +41,7 @@ CREATE TABLE angarium_internal.inbox (
     source_id uuid NOT NULL,
     received_at timestamptz NOT NULL,
     handled_at timestamptz,
-    attempts integer NOT NULL,
+    attempt_count integer NOT NULL,
     owner text COLLATE "C" NOT NULL,
     source text NOT NULL,
     state text NOT NULL,
@@ -73,32 +73,3 @@ SELECT pg_extension_config_dump('angarium_internal.sources', '');
 SELECT pg_extension_config_dump('angarium_internal.routes', '');
 SELECT pg_extension_config_dump('angarium_internal.inbox', '');
 SELECT pg_extension_config_dump('angarium_internal.inbox_queue', '');
-
-CREATE VIEW angarium.sources AS
-SELECT s.id, s.owner, s.name, parent.name AS parent, coalesce(s.verify, parent.verify) AS verify, s.options,
-       s.created_at, s.updated_at
-FROM angarium_internal.sources s
-LEFT JOIN angarium_internal.sources parent ON parent.id = s.parent_id;
-COMMENT ON VIEW angarium.sources IS 'Who may send webhooks in. Secrets are not shown.';
-
-CREATE VIEW angarium.routes AS
-SELECT s.name AS source, r.owner, r.key, (r.handler).function AS handler, r.by_convention, r.mode, r.arguments, (r.handler).role
-FROM angarium_internal.routes r
-JOIN angarium_internal.sources s ON s.id = r.source_id;
-COMMENT ON VIEW angarium.routes IS 'Which function handles which of a source''s events.';
-
-CREATE VIEW angarium.inbox AS
-SELECT i.id, i.owner, i.source, i.key, i.message_id, i.state, i.error, i.attempts, q.due_at AS next_attempt_at,
-       i.url, i.headers, i.body, i.payload, i.received_at, i.handled_at
-FROM angarium_internal.inbox i
-LEFT JOIN angarium_internal.inbox_queue q ON (q.id, q.owner) = (i.id, i.owner);
-COMMENT ON VIEW angarium.inbox IS 'Verified messages, with their raw bytes and what became of them.';
-
-CREATE TYPE angarium.request AS (
-    id uuid, source text, owner text, key text, message_id text, method text, url text,
-    headers jsonb, params jsonb, body bytea, payload jsonb, secret text
-);
-COMMENT ON TYPE angarium.request IS 'A request as a user''s function gets it. Only a verifier is given the secret.';
-
-CREATE TYPE angarium.response AS (status integer, headers jsonb, body text);
-COMMENT ON TYPE angarium.response IS 'What receive returns, and what a sync handler may return to shape it.';

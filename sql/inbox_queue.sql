@@ -76,10 +76,10 @@ BEGIN
     FROM angarium_internal.inbox i WHERE (i.id, i.owner) = (queued.id, queued.owner) FOR UPDATE;
 
     IF message.id IS NULL OR source.id IS NULL THEN
-        outcome := angarium_internal.read_signal('its source was deleted');
+        outcome := angarium_internal.ends('failed', 'its source was deleted');
     ELSE
         outcome := CASE WHEN angarium_internal.is_out_of_tries(queued.tries)
-                            THEN angarium_internal.read_signal('the handler''s worker stopped each time')
+                            THEN angarium_internal.ends('failed', 'the handler''s worker stopped each time')
                         WHEN NOT has_payload THEN angarium_internal.unparsed(message.error)
                         ELSE angarium_internal.handle(source, message, may_queue => false) END;
         IF outcome.state IN ('failed', 'deferred') THEN

@@ -1,5 +1,8 @@
 -- What a sender is told.
 
+CREATE FUNCTION angarium_internal.normalize_headers(headers text) RETURNS text
+IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'normalize_headers_wrapper';
+
 CREATE FUNCTION angarium.respond(body text DEFAULT '', content_type text DEFAULT 'text/plain; charset=utf-8',
                                  status integer DEFAULT 200, headers jsonb DEFAULT '{}')
 RETURNS angarium.response IMMUTABLE LANGUAGE sql
@@ -14,25 +17,34 @@ IMMUTABLE LANGUAGE sql RETURN (status, headers, '')::angarium.response;
 CREATE FUNCTION angarium_internal.status_after(error_code text) RETURNS integer
 IMMUTABLE LANGUAGE sql RETURN CASE WHEN left(error_code, 2) IN ('25', '40', '53', '55') THEN 503 ELSE 500 END;
 
+-- From a handler's result or a source's option.
+CREATE FUNCTION angarium_internal.shape_response(shape jsonb) RETURNS angarium.response
+IMMUTABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    response angarium.response := angarium.respond(shape ->> 'body',
+        CASE jsonb_typeof(shape -> 'body') WHEN 'string' THEN 'text/plain; charset=utf-8' ELSE 'application/json' END,
+        coalesce((shape ->> 'status')::integer, 200), angarium_internal.normalize_headers(shape ->> 'headers')::jsonb);
+BEGIN
+    IF response.status NOT BETWEEN 200 AND 599 OR NOT angarium_internal.is_response_headers(response.headers) THEN
+        RAISE EXCEPTION 'its response has an invalid status or header'
+            USING ERRCODE = 'check_violation', HINT = 'Give a status from 200 to 599, and each header as one line of text.';
+    END IF;
+    RETURN response;
+END
+$$;
+
 CREATE FUNCTION angarium_internal.response_to(source angarium_internal.sources, outcome angarium_internal.handling)
 RETURNS angarium.response
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    shape jsonb := coalesce(outcome.response, source.options -> 'response');
-    response angarium.response := angarium_internal.bare(200);
+    response angarium.response;
 BEGIN
     IF outcome.state = 'failed' THEN
         RETURN angarium_internal.bare(500);
     ELSIF outcome.state = 'deferred' THEN
         RETURN angarium_internal.bare(503, jsonb_strip_nulls(jsonb_build_object('retry-after', outcome.retry_after::text)));
-    ELSIF shape IS NOT NULL THEN
-        response := angarium.respond(shape ->> 'body',
-            CASE jsonb_typeof(shape -> 'body') WHEN 'string' THEN 'text/plain; charset=utf-8' ELSE 'application/json' END,
-            coalesce((shape ->> 'status')::integer, 200), angarium_internal.normalize_headers(shape ->> 'headers')::jsonb);
-        IF response.status NOT BETWEEN 200 AND 599 OR NOT angarium_internal.is_response_headers(response.headers) THEN
-            RAISE EXCEPTION 'the handler''s response has an invalid status or header';
-        END IF;
     END IF;
+    response := coalesce(outcome.response, angarium_internal.shape_response(source.options -> 'response'), angarium_internal.bare(200));
     IF outcome.state = 'unparseable' THEN
         response.status := coalesce(source.options ->> 'unparseable_status',
             current_setting('angarium.unparseable_status'))::integer;

@@ -11,9 +11,6 @@ BEGIN
         RAISE EXCEPTION 'invalid route key %', quote_literal(left(route_key, 64))
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'Give one exact key of up to 255 characters, or ''*'' for all others.';
-    ELSIF (route_key <> '*' OR is_by_convention) AND NOT (angarium_internal.in_effect(source)).options ? 'key' THEN
-        RAISE EXCEPTION 'source "%" does not say where its key is', source.name
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'Set its option key to a JSON path or a header, or route ''*''.';
     END IF;
     IF route_mode IS NOT NULL THEN
         route_mode := angarium_internal.parse_choice('mode', route_mode, 'async', 'sync');
@@ -21,6 +18,7 @@ BEGIN
     DELETE FROM angarium_internal.routes WHERE (source_id, key) = (source.id, route_key);
     INSERT INTO angarium_internal.routes
     VALUES (source.id, source.owner, route_key, route_mode, route_handler, is_by_convention, route_via, route_arguments);
+    PERFORM angarium_internal.check_source(source, NULL);
 END
 $$;
 

@@ -17,6 +17,8 @@ $$;
 
 SET LOCAL search_path = pg_catalog, pg_temp;
 
+COMMENT ON SCHEMA angarium IS 'Webhooks inside PostgreSQL.';
+
 CREATE SCHEMA angarium_internal;
 COMMENT ON SCHEMA angarium_internal IS 'Private to angarium, and free to change. Use the schema angarium.';
 

@@ -65,12 +65,13 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION angarium.rotate_secret(id uuid, grace interval DEFAULT NULL, secret text DEFAULT NULL) RETURNS text
+CREATE FUNCTION angarium.rotate_secret(id uuid, secret text DEFAULT NULL, grace interval DEFAULT NULL) RETURNS text
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
 DECLARE
     endpoint angarium_internal.endpoints := angarium_internal.lock_endpoint(id);
 BEGIN
     secret := coalesce(secret, angarium_internal.generate_secret(ed25519 => endpoint.public_key IS NOT NULL));
+    endpoint.updated_at := clock_timestamp();
     PERFORM angarium_internal.save_endpoint(angarium_internal.with_secret(endpoint, secret, grace));
     RETURN angarium_internal.fitting_secret(endpoint, secret);
 END

@@ -43,6 +43,16 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION angarium_internal.effective_source(source_id uuid) RETURNS angarium_internal.sources
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source angarium_internal.sources;
+BEGIN
+    SELECT * INTO source FROM angarium_internal.sources WHERE id = source_id;
+    RETURN angarium_internal.in_effect(source);
+END
+$$;
+
 CREATE FUNCTION angarium_internal.check_selectors(selectors text[]) RETURNS void
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'check_selectors_wrapper';
 
@@ -85,7 +95,7 @@ BEGIN
     FOR option, value IN SELECT * FROM jsonb_each(options) LOOP
         option := angarium_internal.parse_choice('source option', option,
             'key', 'id', 'body', 'json_field', 'parser', 'unparseable_status', 'mode', 'otherwise', 'retry_schedule',
-            'response', 'header', 'timestamp_header', 'template', 'signing_string', 'digest', 'encoding', 'prefix', 'unit',
+            'response', 'header', 'timestamp_header', 'template', 'digest', 'encoding', 'prefix', 'unit',
             'tolerance', 'username', 'realm', 'verifier', 'challenge_required', 'unauthorized_headers',
             'challenge_param', 'challenge_token_param', 'challenge_token', 'challenge', 'challenge_if');
         word := value #>> '{}';
@@ -162,6 +172,10 @@ BEGIN
         RAISE EXCEPTION 'source "%" %', source.name, flaw
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'For example: angarium.create_source(''stripe'', ''stripe'', ''whsec_...'').';
+    ELSIF NOT source.options ? 'key'
+        AND EXISTS (SELECT FROM angarium_internal.routes r WHERE r.source_id = source.id AND (r.key <> '*' OR r.by_convention)) THEN
+        RAISE EXCEPTION 'source "%" has routes by key, but does not say where its key is', source.name
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'Set its option key to a JSON path or a header, or route ''*''.';
     ELSIF source.verify <> 'function' THEN
         PERFORM angarium_internal.check_verifier(source.verify, source.options::text, secret);
     END IF;

@@ -2,6 +2,7 @@
 //!
 //! The SQL declarations of the functions in this crate are written by hand, in `sql/`.
 
+mod chores;
 mod delivery;
 mod dispatch;
 mod endpoints;

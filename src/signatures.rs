@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use angarium_core::headers::Received;
+use angarium_core::inbound::Received;
 use angarium_core::refusal::Refusal;
 use angarium_core::signature::hmac::{self, Digest, Encoding};
 use angarium_core::signature::standard::{self, Claim, Secret};
 use angarium_core::signature::window::{Rejection, Unit, Window};
+use angarium_core::text;
 use pgrx::AnyElement;
 use pgrx::prelude::*;
 
@@ -17,9 +18,12 @@ use crate::pg::value;
 #[pg_extern(sql = false)]
 fn sign(secret: Option<&str>, id: Option<&str>, signed_at: Option<i64>, body: Option<&[u8]>) -> String {
     let hint = "Pass a secret, the webhook's id, its time in Unix seconds and its body.";
-    let secret = Secret::parse(error::required(secret, "secret", hint)).or_raise();
-    let signed_at = error::required(signed_at, "signed_at", hint).to_string();
-    secret.sign(error::required(id, "id", hint), &signed_at, error::required(body, "body", hint))
+    let sign = || {
+        let secret = Secret::parse(error::present(secret, "secret", hint)?)?;
+        let signed_at = error::present(signed_at, "signed_at", hint)?.to_string();
+        Ok(secret.sign(error::present(id, "id", hint)?, &signed_at, error::present(body, "body", hint)?))
+    };
+    sign().unwrap_or_else(|why| error::raise_privately(why))
 }
 
 #[pg_extern(sql = false)]
@@ -94,10 +98,12 @@ fn hmac_check(
     unit: Option<&str>,
     at: Option<TimestampWithTimeZone>,
 ) -> PgHeapTuple<'static, AllocatedByRust> {
-    let bad = |flaw| Refusal::invalid(flaw, "Leave the argument out for its default.");
-    let digest: Digest = hmac::choice("digest", digest).map_err(bad).or_raise();
-    let encoding: Encoding = hmac::choice("encoding", encoding).map_err(bad).or_raise();
-    let unit: Unit = hmac::choice("unit", unit).map_err(bad).or_raise();
+    let refuse = |flaw| -> ! {
+        error::raise_privately(Refusal::invalid(flaw, "Leave the argument out for its default."))
+    };
+    let digest: Digest = text::choice("digest", digest).unwrap_or_else(|flaw| refuse(flaw));
+    let encoding: Encoding = text::choice("encoding", encoding).unwrap_or_else(|flaw| refuse(flaw));
+    let unit: Unit = text::choice("unit", unit).unwrap_or_else(|flaw| refuse(flaw));
     let check = || {
         let key = hmac::Key::parse(secret.unwrap_or_default()).map_err(|_| Rejection::SecretMissing)?;
         // A tolerance with no timestamp means that the timestamp's header was missing.

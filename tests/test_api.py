@@ -159,7 +159,8 @@ def test_on_every_route_a_token_needs_to_be_valid_and_to_have_the_action(db, cli
     found = routes(api, endpoint.id, db.call("ping", endpoint.id)[0])
     revoked, by_id, expired, erased = client(), client(name="by id"), client(expires_in="1us"), client(9)
     assert db.call("revoke_token", revoked.headers["authorization"])[0]
-    assert db.value("SELECT angarium.revoke_token(id) FROM angarium.tokens WHERE name = 'by id'")
+    pasted = db.value("SELECT upper(id::text) || ' ' FROM angarium.tokens WHERE name = 'by id'")
+    assert db.call("revoke_token", pasted)[0]
     db.call("delete_owner", 9)
     for method, path, action in found:
         for other in (revoked, by_id, expired, erased):
@@ -260,10 +261,33 @@ def test_schemathesis_finds_nothing(db, client, receiver, nameserver, tmp_path):
 
 
 def test_stored_headers_do_not_follow_a_url_to_another_host(db, api):
+    db.configure(allow_http="on")
     endpoint = db.call("create_endpoint", "https://app.test/", owner=1, custom_headers='{"X-Key": "hidden"}').id
     assert patch(api, endpoint, url="https://app.test/v2").status_code == 200
-    assert "not for another host" in details(patch(api, endpoint, url="https://mine.test/"))
+    for url in ["https://mine.test/", "https://app.test:8443/", "http://app.test/"]:
+        assert "not for another host" in details(patch(api, endpoint, url=url))
     assert patch(api, endpoint, url="https://mine.test/", custom_headers=None).status_code == 200
+
+
+@pytest.mark.parametrize("option", ["client_certificate", "signer", "header_source"])
+def test_a_token_cannot_take_the_operators_credentials_to_another_host(db, api, authority, option):
+    pem = authority.issue_cert("a.test").private_key_and_cert_chain_pem.bytes().decode()
+    value = pem if option == "client_certificate" else db.define("hook", "RETURN '{}'", gives="jsonb")
+    endpoint = db.call("create_endpoint", "https://app.test/", owner=1, **{option: value}).id
+    assert patch(api, endpoint, url="https://app.test/v2").status_code == 200
+    assert "not for another host" in details(patch(api, endpoint, url="https://mine.test/"))
+
+
+def test_null_resets_each_attribute(client):
+    api = client(
+        permit_filter=True, permit_rate_limit=True, permit_allowed_networks=True, permit_allow_private_network=True
+    )
+    given = {"name": "n", "subscribed_events": ["a"], "filter": "$.a", "rate_limit": 1}
+    given |= {"allow_private_network": True, "allowed_networks": ["10.0.0.0/8"]}
+    endpoint, plain = create(api, **given).json()["endpoint"]["id"], create(api).json()["endpoint"]
+    assert "not permitted" in details(patch(client(), endpoint, allowed_networks=None))
+    reset = patch(api, endpoint, **dict.fromkeys(given)).json()["endpoint"]
+    assert [reset[name] for name in given] == [plain[name] for name in given]
 
 
 def test_one_tokens_slow_requests_leave_connections_for_others(db, client, api, nameserver):
@@ -274,3 +298,16 @@ def test_one_tokens_slow_requests_leave_connections_for_others(db, client, api, 
         wait_for(lambda: nameserver.queries)
         assert client(2).get("/endpoints").status_code == 200 and not any(each.done() for each in slow)
         nameserver.zone.clear()
+
+
+def test_neither_hanging_up_nor_respelling_a_token_gets_it_more_connections(db, client, api):
+    endpoint, other = create(api).json()["endpoint"]["id"], client(2)
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    with db.another() as holder, holder.connection.transaction():
+        holder.call("pause_endpoint", endpoint)
+        for count in range(10):
+            token = (api.headers["authorization"] + "\ufeff" * count).encode()
+            with pytest.raises(httpx.ReadTimeout):
+                api.post(f"/endpoints/{endpoint}/enable", headers={"authorization": token}, timeout=0.1)
+        wait_for(lambda: db.value(waiting) >= 4)
+        assert (other.get("/endpoints").status_code, db.value(waiting)) == (200, 4)

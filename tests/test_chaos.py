@@ -97,7 +97,7 @@ def change_endpoints(cluster, room):
         "angarium.enable_endpoint(id)",
         "angarium.enable_endpoint(id)",
         "angarium.update_endpoint(id, max_concurrency => 1 + %d)",
-        f"angarium.rotate_secret(id, '0', '{SECRET}')",
+        f"angarium.rotate_secret(id, '{SECRET}', '0')",
     ]
 
     def step(db):

@@ -33,7 +33,7 @@ def fill_every_table(db, receiver):
     db.source(retry_schedule="1h")
     db.call("route", "in", "*", "fails")
     db.receive_signed("in", {"id": "1", "type": "a"})
-    wait_for(lambda: db.run("SELECT FROM angarium.callback_failures") and db.inbox()[0].attempts)
+    wait_for(lambda: db.run("SELECT FROM angarium.callback_failures") and db.inbox()[0].attempt_count)
     db.configure(enabled="off")
     db.run("""SELECT angarium.dispatch('test', jsonb_build_object('n', n), ordering_key => 'k')
               FROM generate_series(1, 20) n""")
@@ -138,7 +138,8 @@ def test_after_a_rotation_the_old_key_can_go(own_cluster, receiver, authority):
 
     db.run("BEGIN; SELECT angarium.rotate_key(); ROLLBACK")
     assert not db.troubles()
-    key_id = db.call("rotate_key")[0]
+    shown, key_id = db.endpoint_row(endpoint), db.call("rotate_key")[0]
+    assert db.endpoint_row(endpoint) == shown
     assert db.value("SELECT detail FROM angarium.health() WHERE name = 'key'") == f"keys in use: {key_id}"
     assert (file.stat().st_mode & 0o777, len(file.read_text().splitlines()), file.read_text().split()[-1]) == (
         0o600,
@@ -185,3 +186,7 @@ def test_rows_that_are_loaded_just_after_a_delivery_are_held(db, receiver):
         db.dispatch()
     db.wait_for_activity("call angarium.resume()")
     assert len(receiver.requests) == 1
+
+
+def test_resume_says_that_a_new_database_was_not_held(db):
+    assert db.call("resume")[0] is False

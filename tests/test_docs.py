@@ -83,7 +83,7 @@ def test_each_link_leads_somewhere():
 def test_an_application_dispatches_within_its_transaction(db, receiver, command):
     run_in_psql(db, examples(ROOT / "docs/getting-started.md")[0])
     db.endpoint(receiver.url(), "{invoice.paid}", owner=42)
-    db.run("INSERT INTO invoices VALUES (1, 42), (2, 42); GRANT ALL ON invoices TO app")
+    db.run("INSERT INTO invoices VALUES (1, 42), (2, 42)")
     db.define("refuse", "RAISE 'no'", "", "trigger")
     db.run("""CREATE CONSTRAINT TRIGGER at_commit AFTER UPDATE ON invoices INITIALLY DEFERRED
               FOR EACH ROW WHEN (NEW.id = 2) EXECUTE FUNCTION refuse()""")

@@ -144,7 +144,7 @@ def test_an_async_handler_backs_off_fails_visibly_and_can_be_replayed(db, app):
     assert db.receive_signed("in", {"id": 1}).status == 200
     db.wait_for_inbox("failed")
     (message,) = db.inbox()
-    assert (message.attempts, message.error, seen(db)) == (3, "public.handler failed: division by zero", [])
+    assert (message.attempt_count, message.error, seen(db)) == (3, "public.handler failed: division by zero", [])
     app.run("INSERT INTO ready DEFAULT VALUES")
     app.call("replay_message", message.id)
     db.wait_for_inbox("handled")
@@ -155,7 +155,7 @@ def test_retry_later_sets_an_async_handlers_next_run(db, app):
     app.source()
     app.call("route", "in", "*", app.define("handler", "PERFORM angarium.retry_later('1h')"))
     db.receive_signed("in", {})
-    (message,) = wait_for(lambda: [message for message in db.inbox() if message.attempts])
+    (message,) = wait_for(lambda: [message for message in db.inbox() if message.attempt_count])
     assert message.state == "pending" and 3600 <= (message.next_attempt_at - message.received_at).seconds < 3630
 
 
@@ -196,7 +196,7 @@ def test_a_repeat_is_handled_until_one_run_succeeds(db, app):
                WHEN 1 THEN RAISE 'no'; WHEN 2 THEN PERFORM angarium.retry_later(); ELSE END CASE"""
     app.call("route", "in", "*", app.define("handler", body), "sync")
     assert [db.receive_signed("in", {"id": "x" * 5000}).status for _ in range(4)] == [500, 503, 200, 200]
-    assert (len(seen(db)), [(m.state, m.attempts) for m in db.inbox()]) == (1, [("handled", 3)])
+    assert (len(seen(db)), [(m.state, m.attempt_count) for m in db.inbox()]) == (1, [("handled", 3)])
 
 
 def test_one_database_delivers_to_another_once_despite_duplicates_and_a_crash(own_cluster, receiver):
@@ -277,3 +277,15 @@ def test_a_sync_handler_does_not_lend_the_callers_deferred_triggers_any_rights(d
         web.run("INSERT INTO bait DEFAULT VALUES")
         assert web.receive("in", signed.body, signed.headers).status == 200
     assert web.run("TABLE ran_as") == [("web",)]
+
+
+def test_an_error_that_quotes_a_signal_or_a_response_that_cannot_be_sent_is_a_failure(db, app):
+    app.source(mode="sync")
+    app.call("route", "in", "quotes", app.define("quotes", "RAISE '%', event ->> 'text'"))
+    for text in ["angarium.decline(x)", "y failed: angarium.retry_later(1)"]:
+        assert db.receive_signed("in", {"type": "quotes", "text": text}).status == 500
+    app.define("answers", f"{SEEN}; RETURN angarium.respond(status => 100)", gives="angarium.response")
+    app.call("route", "in", "answers", "answers")
+    assert db.receive_signed("in", {"type": "answers"}).status == 500
+    db.wait_for_inbox(*["failed"] * 3)
+    assert "invalid status" in db.inbox()[2].error and seen(db) == []

@@ -2,6 +2,8 @@
 
 import base64
 
+import psycopg
+import pytest
 from standardwebhooks import Webhook
 
 from .harness.database import Database, refused
@@ -17,6 +19,10 @@ def test_no_secret_reaches_a_table_the_wal_or_the_log(own_cluster, receiver):
     url = receiver.url(host="user:pass-word-123@127.0.0.1")
     with refused("22023", "private address"):
         db.run(f"SELECT angarium.create_endpoint('{url}', {arguments})")
+    for call in [f"sign('{SECRET}', NULL, 1, '')", f"hmac_check('{SECRET}', '', '', 'crc')"]:
+        with pytest.raises(psycopg.DataError):
+            db.run(f"SELECT angarium.{call}")
+    assert db.value("SHOW log_min_error_statement") == "error"
     db.run(f"SELECT angarium.create_endpoint('{url}', {arguments}, allow_private_network => true)")
     db.dispatch()
     (request,) = receiver.wait()

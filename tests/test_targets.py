@@ -74,7 +74,7 @@ def test_a_one_off_send_is_checked_signed_and_retried(db, receiver):
     sent = db.call("send", receiver.url(), "a", "[1]", 7, allow_private_network=True, retry_schedule="1ms")
     db.wait_for_states(succeeded=1)
     body = Webhook(sent.signing_secret).verify(receiver.requests[1].body, receiver.requests[1].headers)
-    assert (body["id"], body["data"], db.delivery().owner) == (str(sent.id), [1], "7")
+    assert (body["id"], body["data"], db.delivery().owner) == (str(sent.delivery_id), [1], "7")
     assert not db.run("SELECT FROM angarium.endpoints") and db.dispatch("a", owner=7) is None
     db.call("prune", "0")
     assert not db.run("SELECT FROM angarium_internal.endpoints")

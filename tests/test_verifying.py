@@ -235,3 +235,12 @@ def test_spaces_around_a_signed_id_do_not_make_it_a_new_message(db):
     for space in ["", " ", "\t", "\xa0", "\x85"]:
         assert db.receive("in", body, {**headers, "webhook-id": "msg_1" + space}).status == 200
     assert len(db.inbox()) == 1
+
+
+def test_a_signature_header_that_was_sent_twice_verifies(db):
+    db.source("in", "standard_webhooks", SECRET)
+    body, headers = standard(Webhook, "webhook", SECRET)[:2]
+    assert (
+        db.receive("in", body, headers | {"webhook-signature": headers["webhook-signature"] + ", v1,AAAA"}).status
+        == 200
+    )

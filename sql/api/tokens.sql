@@ -97,6 +97,10 @@ CREATE FUNCTION angarium.revoke_token(token text) RETURNS boolean
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM angarium_internal.tokens t WHERE t.hash = angarium_internal.hash_token(token);
+    -- A pasted id, or one that a driver sends untyped, arrives as text.
+    IF NOT FOUND THEN
+        DELETE FROM angarium_internal.tokens t WHERE t.id::text = lower(btrim(token, E' \t\r\n'));
+    END IF;
     RETURN FOUND;
 END
 $$;

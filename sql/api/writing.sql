@@ -31,13 +31,22 @@ $$;
 CREATE FUNCTION angarium_internal.api_texts(list jsonb) RETURNS text[]
 IMMUTABLE STRICT LANGUAGE sql RETURN ARRAY(SELECT jsonb_array_elements_text(list));
 
+-- A null stands for the attribute's default, where that is not null itself.
+CREATE FUNCTION angarium_internal.api_attributes(body jsonb) RETURNS jsonb
+IMMUTABLE LANGUAGE sql
+RETURN (SELECT given || coalesce((
+            SELECT jsonb_object_agg(key, value)
+            FROM jsonb_each('{"subscribed_events": ["*"], "allow_private_network": false, "allowed_networks": []}')
+            WHERE given -> key = 'null'), '{}')
+        FROM angarium_internal.api_member(body, 'endpoint', 'object', is_required => true) given);
+
 -- The endpoint with a request's attributes applied. null resets one, and unknown ones are ignored.
 CREATE FUNCTION angarium_internal.api_configure(
     token angarium_internal.tokens, endpoint angarium_internal.endpoints, body jsonb
 ) RETURNS angarium_internal.endpoints
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    given jsonb := angarium_internal.api_member(body, 'endpoint', 'object', is_required => true)
+    given jsonb := angarium_internal.api_attributes(body)
         - ARRAY(SELECT unnest('{filter, rate_limit}'::text[]) EXCEPT SELECT unnest(token.attributes));
     -- Sending a control's current value changes nothing, and so needs no permission.
     opens boolean := nullif(angarium_internal.api_member(given, 'allow_private_network', 'boolean')::boolean,
@@ -49,7 +58,7 @@ DECLARE
         SELECT control FROM (VALUES ('allow_private_network', opens IS NOT NULL), ('allowed_networks', networks IS NOT NULL))
             AS controls (control, is_changed)
         WHERE is_changed AND control <> ALL (token.attributes));
-    host text := substring(endpoint.url FROM '//(\[[^]]*\]|[^:/]*)');
+    old_url text := endpoint.url;
     filter text := angarium_internal.api_member(given, 'filter', 'string') #>> '{}';
 BEGIN
     IF denied <> '{}' THEN
@@ -61,11 +70,15 @@ BEGIN
     endpoint := angarium_internal.configure_address(endpoint,
         angarium_internal.api_member(given, 'url', 'string', is_required => given ? 'url' OR endpoint.url IS NULL) #>> '{}',
         opens, networks::text[], may_open => 'allow_private_network' = ANY (token.attributes));
-    -- Or the holder of a token could read them at a host of its own.
-    IF substring(endpoint.url FROM '//(\[[^]]*\]|[^:/]*)') <> host
-        AND (endpoint.sealed_headers IS NOT NULL AND NOT given ? 'custom_headers' OR endpoint.header_source IS NOT NULL) THEN
-        RAISE EXCEPTION 'the stored headers are not for another host: give the custom headers again, or remove them'
-            USING ERRCODE = 'invalid_parameter_value';
+    -- The holder of a token could otherwise read or use the operator's credentials at a host of its choice.
+    IF angarium_internal.is_elsewhere(old_url, endpoint.url) THEN
+        IF num_nonnulls(endpoint.sealed_certificate, (endpoint.signer).function, (endpoint.header_source).function) > 0 THEN
+            RAISE EXCEPTION 'the endpoint''s credentials are not for another host: ask its operator to move it'
+                USING ERRCODE = 'invalid_parameter_value';
+        ELSIF endpoint.sealed_headers IS NOT NULL AND NOT given ? 'custom_headers' THEN
+            RAISE EXCEPTION 'the stored headers are not for another host: give the custom headers again, or remove them'
+                USING ERRCODE = 'invalid_parameter_value';
+        END IF;
     END IF;
     RETURN angarium_internal.configure(endpoint,
         coalesce(angarium_internal.api_texts(angarium_internal.api_member(given, 'subscribed_events', 'array')),

@@ -82,7 +82,8 @@ BEGIN
         FROM run_command_on_coordinator(format('SELECT angarium_internal.hear_announcements(%L)', to_json(announcements)))
         WHERE NOT success;
         IF FOUND THEN
-            RAISE EXCEPTION 'could not reach the coordinator: %', failure;
+            RAISE EXCEPTION 'could not reach the coordinator: %', failure
+                USING ERRCODE = 'connection_failure', HINT = 'Callbacks wait in this node''s outbox until it is back.';
         END IF;
     END IF;
 END

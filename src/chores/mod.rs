@@ -1,19 +1,20 @@
 //! The chore worker: it runs callbacks, prunes history and relays a Citus node's outbox, in turns.
 
+mod relay;
+mod retention;
+
 use std::time::Duration;
 
 use pgrx::prelude::*;
 use uuid::Uuid;
 
-use super::Progress;
-use super::relay::Relay;
-use super::retention::Pruner;
+use self::retention::Pruner;
 use crate::metrics;
 use crate::pg::process;
 use crate::pg::spi::{Spi, statement};
 use crate::settings::Retention;
 use crate::workers::share::Share;
-use crate::workers::{self, Duty, Shift};
+use crate::workers::{self, Duty, Progress, Rota, Shift};
 
 statement!(CHORES_WAITING = "chores_waiting.sql");
 statement!(TAKE_CALLBACK = "take_callback.sql");
@@ -38,13 +39,15 @@ pub fn wake_for_retention() {
 pub extern "C-unwind" fn angarium_chores_main(argument: pg_sys::Datum) {
     let Some(shift) = Shift::begin(argument, Duration::from_secs(5)) else { return };
     let mut pruner = Pruner::new();
-    let mut relay = (shift.share == Share::Nothing).then(Relay::default);
-    super::serve(shift, "waiting for callbacks", |shift, reloaded| {
+    let mut outbox_lines = Rota::default();
+    workers::serve(shift, "waiting for callbacks", |shift, reloaded| {
         if reloaded {
             pruner = Pruner::new();
         }
-        let others =
-            relay.iter_mut().fold(pruner.step(shift), |progress, relay| progress.or(relay.step(shift)));
+        let mut others = pruner.step(shift);
+        if shift.share == Share::Nothing {
+            others = others.or(relay::step(&mut outbox_lines, shift));
+        }
         if run_next_callback(shift) { Progress::Busy } else { others }
     });
 }

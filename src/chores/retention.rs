@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::Progress;
 use crate::pg::datum::Time;
 use crate::pg::spi::statement;
 use crate::pg::{process, transaction};
 use crate::settings::Retention;
-use crate::workers::Shift;
+use crate::workers::{Progress, Shift};
 
 statement!(PRUNE_BATCH = "prune_batch.sql");
 

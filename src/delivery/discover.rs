@@ -13,10 +13,10 @@ use super::POLL_INTERVAL;
 use super::flight::Flight;
 use super::hooks::{self, Answer};
 use super::order;
-use crate::handlers::{chores, inbox};
-use crate::metrics;
+use crate::handlers::inbox;
 use crate::pg::datum::Time;
 use crate::pg::spi::{Spi, statement};
+use crate::{chores, metrics};
 
 statement!(CLOCK = "clock.sql");
 statement!(NEWS = "news.sql");

@@ -3,17 +3,18 @@
 use std::time::{Duration, Instant};
 
 use super::POLL_INTERVAL;
-use crate::handlers::{self, Progress, chores, inbox};
+use crate::chores;
+use crate::handlers::inbox;
 use crate::pg::datum::Time;
 use crate::pg::process;
-use crate::workers::{Shift, share};
+use crate::workers::{self, Progress, Shift, share};
 
 /// Every two-phase commit on the node wakes this worker, as any of them may have filled the outbox.
 const PAUSE: Duration = Duration::from_millis(10);
 
 pub fn run(shift: Shift) {
     let (mut next_survey, mut is_new) = (Instant::now(), true);
-    handlers::serve(shift, "watching over this node's shards", |shift, reloaded| {
+    workers::serve(shift, "watching over this node's shards", |shift, reloaded| {
         process::pause(PAUSE);
         is_new |= reloaded;
         shift.transaction(|spi| {

@@ -72,13 +72,13 @@ fn deleted(settings: &Settings) -> Endpoint {
 }
 
 fn read(id: Uuid, mut row: Row<'_>, settings: &Settings, keys: Result<&Keyring, &Refusal>) -> Endpoint {
-    let status = choice(row.get()).unwrap_or(Status::Paused);
+    let status = stored(row.get()).unwrap_or(Status::Paused);
     let concurrency = row.get::<Option<i32>>().map_or(settings.endpoint_concurrency, |cap| cap as usize);
     let interval = row.get::<Option<f64>>().and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok());
-    let envelope = choice(row.get()).unwrap_or_default();
+    let envelope = stored(row.get()).unwrap_or_default();
     let retry = RetryPolicy {
-        schedule: choice(row.get()).unwrap_or_else(|| settings.retry.schedule.clone()),
-        retry_on: choice(row.get()).unwrap_or_default(),
+        schedule: stored(row.get()).unwrap_or_else(|| settings.retry.schedule.clone()),
+        retry_on: stored(row.get()).unwrap_or_default(),
         ..settings.retry
     };
     let has_hooks: bool = row.get();
@@ -90,7 +90,7 @@ fn read(id: Uuid, mut row: Row<'_>, settings: &Settings, keys: Result<&Keyring, 
 }
 
 /// A column that was checked when it was written.
-fn choice<T: std::str::FromStr>(column: Option<&str>) -> Option<T> {
+fn stored<T: std::str::FromStr>(column: Option<&str>) -> Option<T> {
     column?.parse().ok()
 }
 

@@ -5,11 +5,10 @@ use std::time::Duration;
 use pgrx::prelude::*;
 use uuid::Uuid;
 
-use super::Progress;
 use crate::pg::datum::Time;
 use crate::pg::process;
 use crate::pg::spi::{Spi, statement};
-use crate::workers::{self, Duty, Shift};
+use crate::workers::{self, Duty, Progress, Shift};
 
 statement!(MESSAGES_WAITING = "messages_waiting.sql");
 statement!(TAKE = "take_message.sql");
@@ -29,7 +28,7 @@ pub extern "C-unwind" fn angarium_inbox_main(argument: pg_sys::Datum) {
     let Some(shift) = Shift::begin(argument, Duration::from_secs(10)) else { return };
     // Sources take turns in the order of their ids.
     let mut last = Uuid::nil();
-    super::serve(shift, "waiting for messages", |shift, _| {
+    workers::serve(shift, "waiting for messages", |shift, _| {
         // Set before the queue is read: what commits after that must not wait for this worker.
         shift.set_busy(true);
         let taken = shift.transaction(|spi| {

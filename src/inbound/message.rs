@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use angarium_core::headers::Received;
-use angarium_core::inbound::{self, body};
+use angarium_core::inbound::{self, Received, body};
 use angarium_core::text;
 use pgrx::prelude::*;
 use uuid::Uuid;

@@ -5,8 +5,7 @@ mod message;
 mod receive;
 mod source;
 
-use angarium_core::headers::Received;
-use angarium_core::inbound::{Request, Signed, Verifier, body};
+use angarium_core::inbound::{Received, Request, Signed, Verifier, body};
 use angarium_core::retry::Schedule;
 use jiff::Timestamp;
 use pgrx::prelude::*;

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use angarium_core::headers::Received;
-use angarium_core::inbound::Request;
+use angarium_core::inbound::{Received, Request};
 use angarium_core::text;
 use jiff::Timestamp;
 use pgrx::prelude::*;

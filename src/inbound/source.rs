@@ -4,9 +4,8 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use angarium_core::headers::Received;
-use angarium_core::inbound::Verifier;
 use angarium_core::inbound::body::Format;
+use angarium_core::inbound::{Received, Verifier};
 use angarium_core::keyring::Purpose;
 use pgrx::prelude::*;
 use uuid::Uuid;

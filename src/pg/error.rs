@@ -46,8 +46,20 @@ impl<T> OrRaise<T> for Result<T, Refusal> {
     }
 }
 
+/// Raises without the calling statement in the server's log, as it may hold a secret.
+#[track_caller]
+pub fn raise_privately(refusal: Refusal) -> ! {
+    // The abort that follows puts the setting back.
+    super::guc::set_for_call(c"log_min_error_statement", c"panic");
+    throw(report(refusal))
+}
+
+pub fn present<T>(value: Option<T>, what: &str, hint: &str) -> Result<T, Refusal> {
+    value.ok_or_else(|| Refusal::new(Kind::Null, format!("{what} must not be null"), hint))
+}
+
 /// The value of an argument that must not be NULL.
 #[track_caller]
 pub fn required<T>(value: Option<T>, what: &str, hint: &str) -> T {
-    value.ok_or_else(|| Refusal::new(Kind::Null, format!("{what} must not be null"), hint)).or_raise()
+    present(value, what, hint).or_raise()
 }

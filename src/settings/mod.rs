@@ -1,21 +1,21 @@
 //! The `angarium.*` settings. All but `workers` change on reload, and none through `SET`.
 
+mod checks;
+
 use std::ffi::CStr;
-use std::marker::PhantomData;
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use angarium_core::destination::UrlRules;
 use angarium_core::hosts::AllowedHosts;
-use angarium_core::refusal::Refusal;
 use angarium_core::retry::{RetryOn, RetryPolicy, Schedule};
-use angarium_core::send::{self, ClientOptions, Nameservers, Proxy};
-use angarium_core::{headers, text};
+use angarium_core::send::{ClientOptions, Nameservers};
+use angarium_core::text;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 
+use self::checks::{CaFile, KeyFile, OptionalProxy, Parsed, UserAgent, parse_proxy};
 use crate::pg::error::OrRaise;
-use crate::pg::guc::{self, Check, Text};
+use crate::pg::guc::{self, Text};
 use crate::workers::share::MAX_WORKERS;
 
 const DEFAULT_USER_AGENT: &CStr =
@@ -94,7 +94,7 @@ pub fn define() {
     number(c"angarium.open_timeout", &OPEN_TIMEOUT, 1, max, F::UNIT_MS,
         c"Time allowed for the DNS look-up, the connection and the TLS handshake.");
     number(c"angarium.delivering_timeout", &DELIVERING_TIMEOUT, -1, max, F::UNIT_MS,
-        c"Ceiling on every open_timeout and http_timeout, also an endpoint's own; -1 for none.");
+        c"Ceiling on every open_timeout and http_timeout, also an endpoint's own; 0 or -1 for none.");
     guc::define_text::<UserAgent>(c"angarium.user_agent",
         c"User-Agent header of each delivery.", &USER_AGENT, plain());
 
@@ -105,9 +105,9 @@ pub fn define() {
     flag(c"angarium.respect_retry_after", &RESPECT_RETRY_AFTER,
         c"Lets a receiver's Retry-After header delay the next attempt.");
     number(c"angarium.max_retry_after", &MAX_RETRY_AFTER, -1, max, F::UNIT_S,
-        c"Longest Retry-After that is honoured; -1 for no cap.");
+        c"Longest Retry-After that is honoured; -1 for a year.");
     number(c"angarium.auto_disable_endpoint_after", &AUTO_DISABLE_ENDPOINT_AFTER, -1, max, plain(),
-        c"Failed deliveries in a row that disable an endpoint; -1 for never.");
+        c"Failed deliveries in a row that disable an endpoint; 0 or -1 for never.");
 
     flag(c"angarium.block_private_ips", &BLOCK_PRIVATE_IPS,
         c"Refuses addresses that are not globally routable, unless an endpoint allows them.");
@@ -161,55 +161,6 @@ pub fn define() {
         c"Endpoints that one owner can have.");
 
     guc::reserve_prefix(c"angarium");
-}
-
-struct Parsed<T>(PhantomData<T>);
-struct UserAgent;
-struct CaFile;
-struct KeyFile;
-struct OptionalProxy;
-
-impl Check for UserAgent {
-    fn check(value: &str, _: bool) -> Result<(), Refusal> {
-        headers::parse_value("user-agent", value).map(drop)
-    }
-}
-
-impl<T: FromStr<Err = Refusal>> Check for Parsed<T> {
-    fn check(value: &str, _: bool) -> Result<(), Refusal> {
-        value.parse::<T>().map(drop)
-    }
-}
-
-impl Check for CaFile {
-    /// A file that goes missing later must not keep the server from starting.
-    fn check(value: &str, on_request: bool) -> Result<(), Refusal> {
-        match text::trim(value) {
-            path if on_request && !path.is_empty() => send::read_ca_file(Path::new(path)).map(drop),
-            _ => Ok(()),
-        }
-    }
-}
-
-impl Check for OptionalProxy {
-    fn check(value: &str, _: bool) -> Result<(), Refusal> {
-        parse_proxy(value).map(drop)
-    }
-}
-
-fn parse_proxy(url: &str) -> Result<Option<Proxy>, Refusal> {
-    Some(text::trim(url)).filter(|url| !url.is_empty()).map(str::parse).transpose()
-}
-
-impl Check for KeyFile {
-    fn check(value: &str, _: bool) -> Result<(), Refusal> {
-        match text::trim(value) {
-            "" => {
-                Err(Refusal::invalid("key file is blank", "Give a path, absolute or in the data directory."))
-            }
-            _ => Ok(()),
-        }
-    }
 }
 
 fn string(setting: &Text) -> String {

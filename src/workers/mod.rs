@@ -6,8 +6,10 @@
 mod hold;
 mod launcher;
 mod roster;
+mod rota;
 pub mod share;
 mod shift;
+mod steps;
 
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
@@ -16,7 +18,9 @@ use uuid::Uuid;
 
 pub use self::roster::{Duty, Roster};
 use self::roster::{Post, Pressure};
+pub use self::rota::Rota;
 pub use self::shift::Shift;
+pub use self::steps::{Progress, serve};
 use crate::pg::hooks::{self, Command};
 use crate::pg::{catalog, process, shared};
 

@@ -12,7 +12,7 @@ use crate::hosts::AllowedHosts;
 use crate::refusal::Refusal;
 use crate::text;
 
-pub const MAX_URL_CHARS: usize = 2048;
+const MAX_URL_CHARS: usize = 2048;
 
 /// What a request line cannot carry. The URL standard also escapes `'`, which would alter a query.
 const ILLEGAL_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');

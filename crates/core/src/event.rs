@@ -3,7 +3,7 @@
 use crate::refusal::Refusal;
 use crate::text;
 
-pub const MAX_PATTERNS: usize = 100;
+const MAX_PATTERNS: usize = 100;
 
 /// Events under this prefix are angarium's own, and `*` does not match them.
 const OPERATIONAL_PREFIX: &str = "angarium.";

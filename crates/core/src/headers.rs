@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
-use serde_json::value::RawValue;
 
 use crate::refusal::Refusal;
 use crate::text;
 
-pub const MAX_HEADERS: usize = 100;
-pub const MAX_HEADER_BYTES: usize = 16 * 1024;
+const MAX_HEADERS: usize = 100;
+const MAX_HEADER_BYTES: usize = 16 * 1024;
 
 /// Headers that only a signer may set.
 const SIGNATURE: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
@@ -96,41 +95,6 @@ pub fn parse(json: &str, source: Source) -> Result<HeaderMap, Refusal> {
     Ok(headers)
 }
 
-/// The headers of a request that came in, as a web framework hands them over in JSON.
-pub struct Received(BTreeMap<String, String>);
-
-impl Received {
-    /// Anything but a JSON object counts as no headers.
-    pub fn parse(json: &str) -> Self {
-        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();
-        let text = |raw: &str| {
-            // Some frameworks give every header as a list, and some turn digits into numbers.
-            let listed = || serde_json::from_str::<Vec<String>>(raw).map(|values| values.join(" "));
-            let number = raw.starts_with(|c: char| c.is_ascii_digit()).then(|| raw.to_owned());
-            serde_json::from_str(raw).or_else(|_| listed()).ok().or(number)
-        };
-        let entry = |(name, raw): (String, &RawValue)| {
-            Some((name.trim().to_ascii_lowercase(), text(raw.get())?.trim().to_owned()))
-        };
-        Self(fields.into_iter().filter_map(entry).collect())
-    }
-
-    /// Removes the headers that carry credentials, and the secrets from the others.
-    pub fn drop_credentials(&mut self, secrets: &[String]) {
-        self.0.retain(|name, _| !["authorization", "proxy-authorization", "cookie"].contains(&name.as_str()));
-        self.0.values_mut().for_each(|value| text::hide(value, secrets));
-    }
-
-    pub fn to_json(&self) -> String {
-        serde_json::json!(self.0).to_string()
-    }
-
-    /// `name` is lower-case.
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -156,13 +120,6 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded::config())]
-
-        #[test]
-        fn received_headers_read_the_same_in_any_case_or_shape(name in "[a-zA-Z-]{1,8}", value in "[ -~é]{0,12}", listed: bool) {
-            let given = if listed { json!([value]) } else { json!(value) };
-            let headers = Received::parse(&json!({&name: given, "0": null, "1": {}}).to_string());
-            prop_assert_eq!(headers.to_json(), json!({name.to_lowercase(): value.trim()}).to_string());
-        }
 
         #[test]
         fn no_accepted_header_can_break_its_line(name in "[aB :\r\n-]{0,3}", value in "[aé \r\n\0]{0,4}") {

@@ -127,7 +127,10 @@ impl Keyring {
     }
 
     pub fn open(&self, row: Uuid, purpose: Purpose, sealed: &[u8]) -> Result<String, Refusal> {
-        let damaged = || key_problem(format!("a sealed value of {row} is damaged"));
+        let damaged = || {
+            let hint = "Restore its row from a backup, or delete it and create it again.";
+            Refusal::new(Kind::Unavailable, format!("a sealed value of {row} is damaged"), hint)
+        };
         let rest = sealed.strip_prefix(&[FORMAT]).ok_or_else(damaged)?;
         let (id, rest) = rest.split_first_chunk::<8>().ok_or_else(damaged)?;
         let (nonce, ciphertext) = rest.split_first_chunk::<24>().ok_or_else(damaged)?;

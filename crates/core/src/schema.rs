@@ -8,6 +8,9 @@ use crate::text;
 const MAX_SCHEMA_CHARS: usize = 256 * 1024;
 const MAX_REFERENCES: usize = 500;
 
+/// As jsonb prints them, which is without escapes.
+const REFERENCE_KEYS: [&str; 3] = [r#""$ref":"#, r#""$dynamicRef":"#, r#""$recursiveRef":"#];
+
 /// The validator recurses through references at each level of a payload, and an overflow would
 /// take the server down. With the limits above this holds; pages are used only as needed.
 const STACK_BYTES: usize = 256 << 20;
@@ -22,7 +25,7 @@ impl Schema {
     /// A `$ref` may point only into the schema itself: nothing is fetched or read from disk.
     pub fn compile(json: &str) -> Result<Self, Refusal> {
         text::check_length("JSON Schema", json, MAX_SCHEMA_CHARS)?;
-        if json.matches("ef\":").count() > MAX_REFERENCES {
+        if REFERENCE_KEYS.iter().map(|key| json.matches(key).count()).sum::<usize>() > MAX_REFERENCES {
             return Err(Refusal::over_limit(
                 format!("JSON Schema has more than {MAX_REFERENCES} references"),
                 "Leave out the definitions that this event does not use.",
@@ -68,6 +71,13 @@ mod tests {
         assert_eq!(schema.check("e", r#"{"id": 1}"#), Ok(()));
         let detail = schema.check("e", r#"{"id": "hidden"}"#).unwrap_err().detail.unwrap();
         assert!(detail.contains("/id") && !detail.contains("hidden"), "{detail}");
+    }
+
+    #[test]
+    fn only_references_count_toward_their_limit() {
+        let schema = |each: Value| json!({"allOf": vec![each; MAX_REFERENCES + 1]}).to_string();
+        assert!(Schema::compile(&schema(json!({"properties": {"href": {}}}))).is_ok());
+        assert!(Schema::compile(&schema(json!({"$ref": "#"}))).is_err());
     }
 
     #[test]

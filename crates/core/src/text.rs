@@ -1,5 +1,7 @@
 //! Text as people paste it, and as receivers send it.
 
+use strum::VariantNames;
+
 use crate::refusal::Refusal;
 
 /// The most characters in a name, an owner, an event name or a pattern.
@@ -31,10 +33,13 @@ pub fn cut(text: &str, max_chars: usize) -> &str {
     text.char_indices().nth(max_chars).map_or(text, |(end, _)| &text[..end])
 }
 
-pub fn hide(text: &mut String, secrets: &[String]) {
-    for secret in secrets {
-        *text = text.replace(secret, "(secret)");
-    }
+/// One of an enum's names in any letter case, or its default.
+pub fn choice<T: std::str::FromStr + VariantNames + Default>(
+    what: &str,
+    given: Option<impl AsRef<str>>,
+) -> Result<T, String> {
+    let Some(given) = given else { return Ok(T::default()) };
+    given.as_ref().trim().parse().map_err(|_| format!("{what} is not one of {}", T::VARIANTS.join(", ")))
 }
 
 /// Turns any bytes into at most `max_bytes` of text that Postgres accepts.

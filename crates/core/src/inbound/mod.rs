@@ -1,6 +1,8 @@
 //! Requests that come in: who sent them, and what their bodies say.
 
 pub mod body;
+mod headers;
+mod hide;
 mod twilio;
 mod verifier;
 
@@ -8,8 +10,9 @@ use std::borrow::Cow;
 
 use sha2::{Digest, Sha256};
 
+pub use self::headers::Received;
+pub use self::hide::without_credentials;
 pub use self::verifier::{Signed, Verifier};
-use crate::headers::Received;
 use crate::text;
 
 pub struct Request<'a> {
@@ -23,18 +26,6 @@ impl Request<'_> {
     fn header(&self, name: &str) -> &str {
         self.headers.get(name).unwrap_or_default()
     }
-}
-
-/// A request's URL without its user and password, and without the secrets.
-pub fn without_credentials(url: &str, secrets: &[String]) -> String {
-    let without_user =
-        url.split_once("//").filter(|(scheme, _)| !scheme.contains(['/', '?'])).and_then(|(scheme, rest)| {
-            let at = rest[..rest.find(['/', '?']).unwrap_or(rest.len())].rfind('@')?;
-            Some(format!("{scheme}//{}", &rest[at + 1..]))
-        });
-    let mut url = without_user.unwrap_or_else(|| url.to_owned());
-    text::hide(&mut url, secrets);
-    url
 }
 
 /// A vendor's id for a message, or its hash if it is too long for an index.

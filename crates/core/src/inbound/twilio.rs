@@ -62,7 +62,7 @@ fn spellings(url: &str) -> [String; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::headers::Received;
+    use crate::inbound::Received;
 
     /// From tests/unit/test_request_validator.py of twilio-python.
     #[test]

@@ -60,9 +60,12 @@ impl Verifier {
             "twilio" => Scheme::Twilio,
             "basic_auth" => Scheme::BasicAuth { username: text("username") },
             _ => {
-                let unit = hmac::choice("unit", text("unit")).map_err(bad_option)?;
+                let unit = text::choice("unit", text("unit")).map_err(bad_option)?;
                 options.retain(|key, _| hmac::KEYS.contains(&key.as_str()));
-                Scheme::Hmac(hmac::Scheme::parse(options, Source::Signer)?.into(), unit)
+                Scheme::Hmac(
+                    hmac::Scheme::parse(options, Source::Signer, |flaw| bad_option(flaw))?.into(),
+                    unit,
+                )
             }
         };
         Ok(Self { scheme, tolerance })
@@ -183,7 +186,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::headers::Received;
+    use crate::inbound::Received;
 
     const HMAC: &str =
         r#"{"header": "S", "timestamp_header": "T", "template": "{timestamp}.{body}", "prefix": "a, b="}"#;

@@ -9,13 +9,11 @@ use serde_json::{Map, Value};
 use strum::{EnumString, VariantNames};
 use subtle::ConstantTimeEq;
 
-use super::bad_signing;
 use super::window::Rejection;
 use crate::refusal::Refusal;
 use crate::{headers, text};
 
-pub(crate) const KEYS: [&str; 7] =
-    ["header", "timestamp_header", "template", "signing_string", "digest", "encoding", "prefix"];
+pub(crate) const KEYS: [&str; 6] = ["header", "timestamp_header", "template", "digest", "encoding", "prefix"];
 
 #[derive(Clone, Copy, Debug, Default, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -105,10 +103,10 @@ enum Part {
 
 /// What is signed: text with the placeholders `{timestamp}` and `{body}`.
 #[derive(Clone, Debug)]
-pub struct Template(Vec<Part>);
+struct Template(Vec<Part>);
 
 impl Template {
-    pub fn parse(template: &str) -> Result<Self, &'static str> {
+    fn parse(template: &str) -> Result<Self, &'static str> {
         let mut parts = Vec::new();
         for piece in template.split_inclusive('}') {
             let (text, placeholder) = match piece.rsplit_once('{') {
@@ -127,11 +125,11 @@ impl Template {
         }
     }
 
-    pub fn has_timestamp(&self) -> bool {
+    fn has_timestamp(&self) -> bool {
         self.0.contains(&Part::Timestamp)
     }
 
-    pub fn fill<'a>(&'a self, timestamp: &'a str, body: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    fn fill<'a>(&'a self, timestamp: &'a str, body: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         self.0.iter().map(move |part| match part {
             Part::Text(text) => text.as_bytes(),
             Part::Timestamp => timestamp.as_bytes(),
@@ -151,33 +149,37 @@ pub struct Scheme {
 }
 
 impl Scheme {
-    pub(crate) fn parse(mut options: Map<String, Value>, source: headers::Source) -> Result<Self, Refusal> {
+    pub(crate) fn parse(
+        mut options: Map<String, Value>,
+        source: headers::Source,
+        refuse: fn(&str) -> Refusal,
+    ) -> Result<Self, Refusal> {
         let mut take = |key: &str| match options.remove(key) {
             Some(Value::String(text)) => Ok(Some(text)),
-            Some(_) => Err(bad_signing(format_args!("{key} is not a string"))),
+            Some(_) => Err(refuse(&format!("{key} is not a string"))),
             None => Ok(None),
         };
-        let header = take("header")?.ok_or_else(|| bad_signing("header is required"))?;
+        let header = take("header")?.ok_or_else(|| refuse("header is required"))?;
         let name = |name: &str| headers::parse_name(name, source);
-        let template = take("template")?.or(take("signing_string")?);
+        let template = take("template")?;
         let scheme = Self {
             header: name(&header)?,
             timestamp_header: take("timestamp_header")?.as_deref().map(name).transpose()?,
-            template: Template::parse(template.as_deref().unwrap_or("{body}")).map_err(bad_signing)?,
-            digest: choice("digest", take("digest")?).map_err(bad_signing)?,
-            encoding: choice("encoding", take("encoding")?).map_err(bad_signing)?,
+            template: Template::parse(template.as_deref().unwrap_or("{body}")).map_err(refuse)?,
+            digest: text::choice("digest", take("digest")?).map_err(|flaw| refuse(&flaw))?,
+            encoding: text::choice("encoding", take("encoding")?).map_err(|flaw| refuse(&flaw))?,
             prefix: take("prefix")?.unwrap_or_default(),
         };
         headers::parse_value(&header, &scheme.prefix)?;
         let timestamp_header = scheme.timestamp_header.as_ref();
         if let Some(key) = options.keys().next() {
-            Err(bad_signing(format_args!("unknown key {key:?}")))
+            Err(refuse(&format!("unknown key {key:?}")))
         } else if timestamp_header == Some(&scheme.header) {
-            Err(bad_signing("header and timestamp_header are the same"))
+            Err(refuse("header and timestamp_header are the same"))
         } else if scheme.header == USER_AGENT || timestamp_header == Some(&USER_AGENT) {
-            Err(bad_signing("User-Agent cannot carry a signature or its timestamp"))
+            Err(refuse("User-Agent cannot carry a signature or its timestamp"))
         } else if scheme.template.has_timestamp() && timestamp_header.is_none() {
-            Err(bad_signing("a template with {timestamp} needs a timestamp_header"))
+            Err(refuse("a template with {timestamp} needs a timestamp_header"))
         } else {
             Ok(scheme)
         }
@@ -191,15 +193,6 @@ impl Scheme {
         let mac = self.digest.mac(key, self.template.fill(timestamp, body));
         self.prefix.clone() + &self.encoding.encode(&mac)
     }
-}
-
-/// One of an enum's names in any letter case, or its default.
-pub fn choice<T: std::str::FromStr + VariantNames + Default>(
-    what: &str,
-    given: Option<impl AsRef<str>>,
-) -> Result<T, String> {
-    let Some(given) = given else { return Ok(T::default()) };
-    given.as_ref().trim().parse().map_err(|_| format!("{what} is not one of {}", T::VARIANTS.join(", ")))
 }
 
 #[cfg(test)]

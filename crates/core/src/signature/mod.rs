@@ -50,9 +50,8 @@ impl FromStr for Scheme {
             Some(name @ ("standard_webhooks" | "ed25519")) => {
                 Err(bad_signing(format_args!("{name} takes no options")))
             }
-            None | Some("hmac") => {
-                hmac::Scheme::parse(options, Source::User).map(|scheme| Self::Hmac(scheme.into()))
-            }
+            None | Some("hmac") => hmac::Scheme::parse(options, Source::User, |flaw| bad_signing(flaw))
+                .map(|scheme| Self::Hmac(scheme.into())),
             Some(_) => Err(bad_signing("scheme is none of standard_webhooks, ed25519 and hmac")),
         }
     }

@@ -105,11 +105,11 @@ impl Secret {
             return Err(Rejection::SignatureMissing);
         }
         let parts = signed_parts(claim.id.trim(), claim.timestamp.trim(), body);
+        // A header that was sent twice arrives with a comma between its values.
         let offered = |version: &'static str| {
-            claim
-                .signature
-                .split_whitespace()
-                .filter_map(move |token| Encoding::Base64.decode(token.strip_prefix(version)?))
+            claim.signature.split_whitespace().filter_map(move |token| {
+                Encoding::Base64.decode(token.strip_prefix(version)?.trim_end_matches(','))
+            })
         };
         let signed_by = |key: &VerifyingKey| {
             let message = parts.concat();

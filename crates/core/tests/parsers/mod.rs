@@ -3,9 +3,9 @@
 
 use angarium_core::attempt::{Attempt, Response};
 use angarium_core::destination::Destination;
-use angarium_core::headers::{self, Received, Source};
+use angarium_core::headers::{self, Source};
 use angarium_core::hosts::AllowedHosts;
-use angarium_core::inbound::{Request, Verifier, body};
+use angarium_core::inbound::{Received, Request, Verifier, body};
 use angarium_core::retry::{RetryOn, RetryPolicy, Schedule};
 use angarium_core::send::{Identity, Nameservers, Proxy};
 use angarium_core::signature::Scheme;

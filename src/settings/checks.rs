@@ -1,0 +1,60 @@
+//! What a text setting's value has to pass before Postgres takes it.
+
+use std::marker::PhantomData;
+use std::path::Path;
+use std::str::FromStr;
+
+use angarium_core::refusal::Refusal;
+use angarium_core::send::{self, Proxy};
+use angarium_core::{headers, text};
+
+use crate::pg::guc::Check;
+
+pub struct Parsed<T>(PhantomData<T>);
+pub struct UserAgent;
+pub struct CaFile;
+pub struct KeyFile;
+pub struct OptionalProxy;
+
+impl Check for UserAgent {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        headers::parse_value("user-agent", value).map(drop)
+    }
+}
+
+impl<T: FromStr<Err = Refusal>> Check for Parsed<T> {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        value.parse::<T>().map(drop)
+    }
+}
+
+impl Check for CaFile {
+    /// A file that goes missing later must not keep the server from starting.
+    fn check(value: &str, on_request: bool) -> Result<(), Refusal> {
+        match text::trim(value) {
+            path if on_request && !path.is_empty() => send::read_ca_file(Path::new(path)).map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Check for OptionalProxy {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        parse_proxy(value).map(drop)
+    }
+}
+
+pub fn parse_proxy(url: &str) -> Result<Option<Proxy>, Refusal> {
+    Some(text::trim(url)).filter(|url| !url.is_empty()).map(str::parse).transpose()
+}
+
+impl Check for KeyFile {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        match text::trim(value) {
+            "" => {
+                Err(Refusal::invalid("key file is blank", "Give a path, absolute or in the data directory."))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -33,8 +33,8 @@ pub struct Options {
     /// The bearer token for /metrics. Without one, there is no such page.
     #[arg(long, env = "ANGARIUM_METRICS_TOKEN", hide_env_values = true)]
     metrics_token: Option<String>,
-    /// Database connections for inbound webhooks, and as many again for the API.
-    #[arg(long, env = "ANGARIUM_POOL_SIZE", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
+    /// Database connections for inbound webhooks. The API has half as many again.
+    #[arg(long, env = "ANGARIUM_POOL_SIZE", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
     pool_size: u16,
     /// Clients at once. More wait to be accepted.
     #[arg(long, env = "ANGARIUM_MAX_CONNECTIONS", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
@@ -67,14 +67,14 @@ fn parse_public_url(given: &str) -> Result<String, &'static str> {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (config, tls) = conninfo::parse(&options.database_url)?;
-    let side = |max_body_bytes, overdue| -> anyhow::Result<Side> {
-        let database = Database::new(config.clone(), tls.clone(), options.pool_size.into(), overdue)?;
+    let side = |connections: u16, max_body_bytes, overdue| -> anyhow::Result<Side> {
+        let database = Database::new(config.clone(), tls.clone(), connections.into(), overdue)?;
         Ok(Side { database, bodies: Bodies::new(max_body_bytes) })
     };
     let server = Arc::new(Server {
-        inbound: side(options.max_body_bytes as usize, Overdue::Await)?,
-        api: side(1 << 20, Overdue::Cancel)?,
-        turns: Turns::new(options.pool_size.div_ceil(2).into()),
+        inbound: side(options.pool_size, options.max_body_bytes as usize, Overdue::Await)?,
+        api: side(options.pool_size.div_ceil(2), 1 << 20, Overdue::Cancel)?,
+        turns: Turns::new(options.pool_size.div_ceil(4).into()),
         public_url: options.public_url,
         metrics_token: options
             .metrics_token

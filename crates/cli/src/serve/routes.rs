@@ -61,7 +61,7 @@ async fn receive(State(server): Shared, Path(source): Path<String>, request: Req
             &[
                 (&source.replace('\0', "?"), Type::TEXT),
                 (&body.bytes, Type::BYTEA),
-                (&Value::Object(fields).to_string(), Type::TEXT),
+                (&Value::Object(fields), Type::JSONB),
                 (&url, Type::TEXT),
                 (&head.method.as_str(), Type::TEXT),
             ],
@@ -126,12 +126,19 @@ fn text(headers: &HeaderMap, name: impl AsHeaderName) -> String {
     values.collect::<Vec<_>>().join(", ")
 }
 
-/// From a row of `angarium.response`.
+/// From an `angarium.response` as JSON, which is quicker to plan than a function in FROM.
 fn respond(row: &Row) -> Answer {
-    let fields: Map<String, Value> = serde_json::from_str(row.get(1)).unwrap_or_default();
-    let response = Response::builder().status(row.get::<_, i32>(0) as u16);
-    let response = fields
-        .iter()
-        .fold(response, |response, (name, value)| response.header(name, value.as_str().unwrap_or_default()));
-    response.body(Body::from(row.get::<_, String>(2))).map_err(|_| Failed(StatusCode::INTERNAL_SERVER_ERROR))
+    let build = || {
+        let mut given: Value = row.try_get(0).ok()?;
+        let mut response = Response::builder().status(u16::try_from(given["status"].as_u64()?).ok()?);
+        for (name, value) in given["headers"].as_object()? {
+            response = response.header(name, value.as_str()?);
+        }
+        response
+            .body(Body::from(
+                serde_json::from_value::<Option<String>>(given["body"].take()).ok()?.unwrap_or_default(),
+            ))
+            .ok()
+    };
+    build().ok_or(Failed(StatusCode::INTERNAL_SERVER_ERROR))
 }

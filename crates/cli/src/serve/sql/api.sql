@@ -1,1 +1,1 @@
-SELECT status, headers::text, body FROM angarium.api($1, $2, $3, $4)
+SELECT pg_catalog.row_to_json(angarium.api($1, $2, $3, $4))

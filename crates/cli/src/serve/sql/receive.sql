@@ -1,1 +1,1 @@
-SELECT status, headers::text, body FROM angarium.receive($1, $2, $3::jsonb, $4, $5)
+SELECT pg_catalog.row_to_json(angarium.receive($1, $2, $3, $4, $5))

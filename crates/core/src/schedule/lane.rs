@@ -138,6 +138,10 @@ impl Lane {
         }
     }
 
+    pub fn needs_a_slot_each(&self) -> bool {
+        self.depth(1) == 0
+    }
+
     pub fn may_claim_ahead(&self) -> bool {
         // Above its cap, which was lowered, the lane has to let runners end.
         let depth = self.depth(self.slots);

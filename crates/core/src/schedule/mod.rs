@@ -152,7 +152,7 @@ impl Scheduler {
             self.turns.iter().take(batch / MIN_TURN).map(|owner| self.owners[owner].ready.len()).sum();
         let turn = (batch / ready.max(1)).max(MIN_TURN);
         let (mut offers, mut passed_over) = (Vec::new(), Vec::new());
-        let (mut left, mut contended) = (batch, false);
+        let (mut left, mut slots_left, mut contended) = (batch, self.slots.free(), false);
         while left > 0
             && let Some(endpoint) = self.next_lane()
         {
@@ -160,13 +160,16 @@ impl Scheduler {
                 continue;
             }
             let lane = &self.lanes[&endpoint];
-            if self.grant_for(endpoint, lane.next_size).is_none() {
+            let wanted = lane.appetite().min(turn);
+            // Rows that could get no slot are not worth reading.
+            let limit = if lane.needs_a_slot_each() { wanted.min(slots_left) } else { wanted };
+            if limit == 0 || self.grant_for(endpoint, lane.next_size).is_none() {
                 contended |= lane.slots == 0;
                 passed_over.push(endpoint);
                 continue;
             }
-            let limit = lane.appetite().min(turn);
             left = left.saturating_sub(limit);
+            slots_left -= if lane.needs_a_slot_each() { limit } else { 0 };
             offers.push(Offer { endpoint, owner: Arc::clone(&lane.owner), after: lane.after, limit });
         }
         self.contended = contended;

@@ -97,6 +97,18 @@ fn an_unknown_endpoint_gets_its_cap_and_a_fast_one_claims_ahead() {
 }
 
 #[test]
+fn slow_endpoints_are_offered_no_more_than_the_free_slots() {
+    let mut model = Model::new(LIMITS);
+    (0..500).for_each(|endpoint| model.queue(&endpoint.to_string(), endpoint, 1000, 1000));
+    model.run_for(Duration::from_millis(5));
+    model.claim_all();
+    let busy = model.in_flight[0].endpoint;
+    model.answer(Duration::from_millis(200), |endpoint| endpoint == busy);
+    let offered: usize = model.scheduler.plan(1024).iter().map(|offer| offer.limit).sum();
+    assert!((1..=LIMITS.slots - model.scheduler.slots()).contains(&offered), "{offered}");
+}
+
+#[test]
 fn one_owners_hanging_endpoints_leave_room_for_another_owner() {
     let mut model = Model::new(LIMITS);
     for endpoint in 0..1000 {

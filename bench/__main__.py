@@ -5,12 +5,13 @@ from tests.harness.cluster import Cluster, scratch, stage
 
 from . import extras, targets
 from .nginx import running_nginx
+from .pg_net import pg_net
 from .runner import Bench, Row, show
 from .senders import BaselineJob
 
 
 def main() -> None:
-    groups = targets.GROUPS | extras.GROUPS
+    groups = targets.GROUPS | {"pg_net": pg_net} | extras.GROUPS
     parser = argparse.ArgumentParser(prog="bench")
     parser.add_argument("--only", choices=groups, nargs="+", default=list(groups))
     parser.add_argument("--runs", type=int, default=3, help="each figure is the median of this many")

@@ -1,9 +1,10 @@
 """The other paths, on inputs small and large. Each is measured once."""
 
+import statistics
 import time
 from collections.abc import Iterator
 
-from . import inbound, workloads
+from . import inbound, targets, workloads
 from .runner import Bench, Row
 from .senders import Angarium
 
@@ -79,6 +80,25 @@ def bulk(bench: Bench) -> Iterator[Row]:
         yield Row(f"{name} over {count:,} missed events, per s", count / seconds(sender, f"SELECT {statement}"))
 
 
+def history(bench: Bench) -> Iterator[Row]:
+    sender = bench.ours(bench.count // 5)
+    sender.connection.execute(targets.HISTORY)
+    sender.connection.execute("VACUUM ANALYZE")
+    endpoint, event = sender.connection.execute(
+        "SELECT endpoint_id, event_id FROM angarium.deliveries LIMIT 1"
+    ).fetchall()[0]
+    for name, query in {
+        "an event's deliveries": f"SELECT * FROM angarium.deliveries WHERE event_id = '{event}'",
+        "an endpoint's last attempts": f"""SELECT * FROM angarium.delivery_attempts WHERE endpoint_id = '{endpoint}'
+                                           ORDER BY created_at DESC LIMIT 50""",
+        "an owner's endpoint_stats": "SELECT * FROM angarium.endpoint_stats WHERE owner = '1'",
+        "an owner's attempts": "SELECT * FROM angarium.delivery_attempts WHERE owner = '1'",
+        "health()": "SELECT * FROM angarium.health()",
+    }.items():
+        took = statistics.median(seconds(sender, query) for _ in range(5))
+        yield Row(f"Among {bench.count * 10:,} deliveries, {name}, ms", took * 1000)
+
+
 def handlers(bench: Bench) -> Iterator[Row]:
     for mode in ("sync", "async"):
         yield Row(f"Inbound through serve to a {mode} handler, per s", inbound.receive_rate(bench.ours(), mode))
@@ -93,4 +113,4 @@ def slow_commit(bench: Bench) -> Iterator[Row]:
         sender.connection.execute(f"ALTER SYSTEM RESET {name}")
 
 
-GROUPS = {each.__name__: each for each in [shapes, bulk, handlers, slow_commit]}
+GROUPS = {each.__name__: each for each in [shapes, bulk, history, handlers, slow_commit]}

@@ -10,7 +10,7 @@ from tests.harness.cluster import Cluster
 
 from . import workloads
 from .nginx import Nginx
-from .senders import Angarium, BaselineJob
+from .senders import Angarium, BaselineJob, Sender
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Bench:
     def ours(self, endpoints: int = 1, scheme: str = "http", path: str = "", options: str = "") -> Angarium:
         return Angarium(self.cluster, self.nginx.origin(scheme) + path, endpoints, options)
 
-    def drain(self, sender: Angarium | BaselineJob) -> float:
+    def drain(self, sender: Sender) -> float:
         return workloads.drain(sender, self.nginx, self.count)
 
     def best_baseline(self, measure: Callable[[BaselineJob], float], scheme: str = "http") -> float:
@@ -63,6 +63,10 @@ class Bench:
             job.concurrency = concurrency
             return measure(job)
 
-        trials = {concurrency: run(concurrency) for concurrency in (24, 100, 500)}
+        return self.best_of("baseline job, concurrency", run, (24, 100, 500))
+
+    def best_of(self, label: str, measure: Callable[[int], float], settings: tuple[int, ...]) -> float:
+        """Tries each setting once, and gives the median at the best."""
+        trials = {setting: measure(setting) for setting in settings}
         best = max(trials, key=trials.__getitem__)
-        return self.median(f"baseline job, concurrency {best}", partial(run, best), trials[best])
+        return self.median(f"{label} {best}", partial(measure, best), trials[best])

@@ -1,4 +1,4 @@
-"""The two systems under test, behind one interface. Each starts from an empty database."""
+"""The systems under test, behind one interface. Each starts from an empty database."""
 
 import os
 import subprocess

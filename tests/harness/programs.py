@@ -15,7 +15,7 @@ from .waiting import wait_for
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
 worker_rlimit_nofile 16384;
-events { worker_connections 8192; }
+events { worker_connections 16000; }
 http {
     client_max_body_size 0;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;

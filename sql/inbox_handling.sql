@@ -10,10 +10,11 @@ IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'parse_params_wrapper';
 CREATE FUNCTION angarium_internal.handler_backoff(schedule text, earlier integer) RETURNS double precision
 STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'handler_backoff_wrapper';
 
--- Leaves the route's handler pointing at the function that takes this key. `function` is NULL if
--- there is none, and `error` is set if via failed.
-CREATE FUNCTION angarium_internal.resolve_route(INOUT route angarium_internal.routes, key text, OUT function regproc,
-    OUT error text)
+-- Leaves the route's handler pointing at the function that takes this key, and says how to call it.
+-- `arguments` is NULL if there is none, and `error` is set if via failed.
+CREATE FUNCTION angarium_internal.resolve_route(
+    INOUT route angarium_internal.routes, key text, OUT arguments text, OUT responds boolean, OUT error text
+)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     handler angarium_internal.handler := route.handler;
@@ -28,21 +29,19 @@ BEGIN
         handler.function := format('%I.%I', parts[1], coalesce(name, ''));
         route.handler := handler;
     END IF;
-    SELECT p.oid INTO function FROM pg_proc p
-    WHERE p.pronamespace = to_regnamespace(quote_ident(parts[1])) AND p.proname = name
-      AND angarium_internal.argument_list(p.oid, route.arguments) IS NOT NULL
+    SELECT list, p.prorettype = 'angarium.response'::regtype INTO arguments, responds
+    FROM pg_proc p, angarium_internal.argument_list(p.oid, route.arguments) list
+    WHERE p.pronamespace = to_regnamespace(quote_ident(parts[1])) AND p.proname = name AND list IS NOT NULL
     ORDER BY p.oid LIMIT 1;
 END
 $$;
 
 CREATE FUNCTION angarium_internal.run_route(
-    route angarium_internal.routes, function regproc, message angarium_internal.inbox
+    route angarium_internal.routes, arguments text, responds boolean, message angarium_internal.inbox
 ) RETURNS angarium_internal.handling
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     began timestamptz := clock_timestamp();
-    arguments text := angarium_internal.argument_list(function, route.arguments);
-    responds boolean := (SELECT p.prorettype = 'angarium.response'::regtype FROM pg_proc p WHERE p.oid = function);
     outcome angarium_internal.handling;
     call record;
 BEGIN
@@ -90,18 +89,17 @@ BEGIN
     resolved := angarium_internal.resolve_route(route, message.key);
     IF resolved.error IS NOT NULL THEN
         RETURN angarium_internal.read_signal(resolved.error);
-    ELSIF resolved.function IS NULL AND route.by_convention THEN
+    ELSIF resolved.arguments IS NULL AND route.by_convention THEN
         RETURN angarium_internal.unrouted(source, message.key);
-    ELSIF resolved.function IS NULL THEN
+    ELSIF resolved.arguments IS NULL THEN
         RETURN angarium_internal.ends('failed', 'handler ' || (route.handler).function || ' does not exist');
     END IF;
     -- A handler that shapes the response has to run before it is sent.
-    IF may_queue AND coalesce(route.mode, source.options ->> 'mode',
-        (SELECT 'sync' FROM pg_proc p WHERE p.oid = resolved.function AND p.prorettype = 'angarium.response'::regtype),
-            'async') = 'async' THEN
+    IF may_queue AND coalesce(route.mode, source.options ->> 'mode', CASE WHEN resolved.responds THEN 'sync' END)
+        IS DISTINCT FROM 'sync' THEN
         RETURN angarium_internal.ends('pending');
     END IF;
-    RETURN angarium_internal.run_route(resolved.route, resolved.function, message);
+    RETURN angarium_internal.run_route(resolved.route, resolved.arguments, resolved.responds, message);
 END
 $$;
 

@@ -5,10 +5,14 @@ STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'check_filter_text_wrapper';
 
 CREATE FUNCTION angarium_internal.api_body(body bytea) RETURNS jsonb
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    flaw text;
 BEGIN
     RETURN ltrim(convert_from(coalesce(body, ''), 'UTF8'), chr(65279))::jsonb;
 EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
-    RAISE EXCEPTION 'the body is not valid JSON' USING ERRCODE = 'invalid_parameter_value';
+    GET STACKED DIAGNOSTICS flaw = PG_EXCEPTION_DETAIL;
+    RAISE EXCEPTION 'the body is not valid JSON: %', left(coalesce(nullif(flaw, ''), SQLERRM), 200)
+        USING ERRCODE = 'invalid_parameter_value';
 END
 $$;
 

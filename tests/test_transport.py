@@ -198,7 +198,9 @@ def proxy(tmp_path):
 def test_the_proxy_is_asked_for_the_checked_address(db, proxy, receiver, tls_receiver, ca_file, nameserver):
     port, log = proxy
     nameserver.zone |= {"app.test": ["127.0.0.1"], "proxy.test": ["127.0.0.1"]}
-    db.configure(proxy=f"http://angarium:hunter2@proxy.test:{port}", ca_file=ca_file)
+    auth_file = db.cluster.home / "proxy_auth"
+    auth_file.write_text("\ufeffangarium:hunter2\r\n")
+    db.configure(proxy=f"http://proxy.test:{port}", proxy_auth_file=auth_file, ca_file=ca_file)
     db.endpoint(receiver.url(host="app.test"))
     db.endpoint(tls_receiver.url(host="app.test"))
     db.call("create_endpoint", "https://rebound.test/")
@@ -207,7 +209,7 @@ def test_the_proxy_is_asked_for_the_checked_address(db, proxy, receiver, tls_rec
     db.wait_for_states(succeeded=2, blocked=1)
     asked = {line.split("CONNECT ")[-1] for line in log.read_text().splitlines() if line.endswith("HTTP/1.1")}
     assert asked == {f"127.0.0.1:{each.port} HTTP/1.1" for each in (receiver, tls_receiver)}
-    assert "proxy-authorization" not in receiver.requests[0].headers
+    assert "proxy-authorization" not in receiver.requests[0].headers and "hunter2" not in db.cluster.log()
 
 
 def test_nothing_goes_around_a_proxy_that_refuses_or_is_away(db, proxy, receiver):
@@ -221,5 +223,6 @@ def test_nothing_goes_around_a_proxy_that_refuses_or_is_away(db, proxy, receiver
         "could not connect: the proxy is away",
     ]
     assert not receiver.requests
-    with refused("22023", "angarium.proxy"):
-        db.run("ALTER SYSTEM SET angarium.proxy = 'socks5://127.0.0.1'")
+    for url in ["socks5://127.0.0.1", "http://u:p@127.0.0.1"]:
+        with refused("22023", "angarium.proxy"):
+            db.run(f"ALTER SYSTEM SET angarium.proxy = '{url}'")

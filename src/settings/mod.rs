@@ -71,6 +71,7 @@ static ALLOW_HTTP: Flag = Flag::new(false);
 static NAMESERVERS: Text = Text::new(Some(c""));
 static CA_FILE: Text = Text::new(Some(c""));
 static PROXY: Text = Text::new(Some(c""));
+static PROXY_AUTH_FILE: Text = Text::new(Some(c""));
 static KEY_FILE: Text = Text::new(Some(c"angarium.key"));
 static WORKERS: Number = Number::new(1);
 static MAX_CONCURRENCY: Number = Number::new(2560);
@@ -121,6 +122,8 @@ pub fn define() {
         c"PEM file of certificate authorities to trust beside the system's.", &CA_FILE, F::SUPERUSER_ONLY);
     guc::define_text::<OptionalProxy>(c"angarium.proxy",
         c"URL of the HTTP proxy that every request goes through; empty for none.", &PROXY, F::SUPERUSER_ONLY);
+    GucRegistry::define_string_guc(c"angarium.proxy_auth_file",
+        c"File that holds user:password for the proxy; empty for none.", c"", &PROXY_AUTH_FILE, GucContext::Sighup, F::SUPERUSER_ONLY);
     guc::define_text::<KeyFile>(c"angarium.key_file",
         c"File of the keys that secrets are sealed with.", &KEY_FILE, F::SUPERUSER_ONLY);
     number(c"angarium.signing_secret_grace_period", &SIGNING_SECRET_GRACE_PERIOD, 0, max, F::UNIT_S,
@@ -165,6 +168,10 @@ pub fn define() {
 
 fn string(setting: &Text) -> String {
     text::trim(&setting.get().unwrap_or_default().to_string_lossy()).to_owned()
+}
+
+fn path(setting: &Text) -> Option<PathBuf> {
+    Some(string(setting)).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// None for -1.
@@ -277,7 +284,8 @@ impl Settings {
             },
             client: ClientOptions {
                 nameservers: string(&NAMESERVERS).parse().or_raise(),
-                ca_file: Some(string(&CA_FILE)).filter(|path| !path.is_empty()).map(PathBuf::from),
+                ca_file: path(&CA_FILE),
+                proxy_auth_file: path(&PROXY_AUTH_FILE),
                 proxy: parse_proxy(&string(&PROXY)).or_raise(),
                 max_response_memory: positive(&MAX_BYTES_IN_FLIGHT).min(MAX_RESPONSE_MEMORY),
                 max_response_body_bytes: count(&MAX_RESPONSE_BODY_BYTES)

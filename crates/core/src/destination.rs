@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::Uri;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use url::{Host, Position, Url};
@@ -137,7 +136,7 @@ fn basic_auth(url: &Url) -> Option<String> {
         return None;
     }
     let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-    Some(format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>())))
+    Some(crate::headers::basic_auth(percent_decode_str(&pair).collect::<Vec<_>>()))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::refusal::Refusal;
@@ -58,6 +59,11 @@ pub fn parse_value(name: &str, input: &str) -> Result<HeaderValue, Refusal> {
             "Give the value on one line.",
         )
     })
+}
+
+/// The value of an Authorization header, from `user:password`.
+pub(crate) fn basic_auth(credentials: impl AsRef<[u8]>) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(credentials))
 }
 
 /// Reads a JSON object of names and values. No error quotes a value.

@@ -3,7 +3,6 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::HeaderValue;
 use serde_json::{Map, Value};
 use url::form_urlencoded;
@@ -73,7 +72,7 @@ impl FromStr for Credentials {
             None | Some("client_secret_basic") => {
                 let encode =
                     |part: &str| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>();
-                Some(format!("Basic {}", BASE64_STANDARD.encode([encode(&id), encode(&secret)].join(":"))))
+                Some(crate::headers::basic_auth([encode(&id), encode(&secret)].join(":")))
             }
             Some("client_secret_post") => {
                 form.append_pair("client_id", &id).append_pair("client_secret", &secret);

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 use sha2::{Digest as _, Sha256};
@@ -140,10 +139,7 @@ impl Verifier {
                     .collect()
             }
             Scheme::BasicAuth { username } => {
-                vec![(
-                    "authorization",
-                    format!("Basic {}", BASE64_STANDARD.encode(credentials(username, secret))),
-                )]
+                vec![("authorization", crate::headers::basic_auth(credentials(username, secret)))]
             }
             Scheme::Stripe => {
                 let mac = Encoding::Hex.encode(&stripe_mac(&key, &seconds, request.body));

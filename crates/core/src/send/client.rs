@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Allowance;
 use super::connection::{self, Connection, ExchangeError};
 use super::pool::{HostPool, Pool};
-use super::proxy::Proxy;
+use super::proxy::{self, Proxy};
 use super::resolver::{Nameservers, Resolver};
 use super::tls::Trust;
 use super::tokens::{Token, Tokens};
@@ -36,6 +36,7 @@ pub struct ClientOptions {
     pub nameservers: Nameservers,
     pub ca_file: Option<PathBuf>,
     pub proxy: Option<Proxy>,
+    pub proxy_auth_file: Option<PathBuf>,
     pub max_response_body_bytes: usize,
     /// For the bodies of all responses that are not recorded yet.
     pub max_response_memory: usize,
@@ -232,7 +233,8 @@ impl Client {
         // Endpoints' owners read this error, and the proxy's name is not theirs to know.
         let unreachable =
             |error: io::Error| io::Error::other(format!("the proxy is away ({})", error.kind()));
-        proxy.tunnel(reach.await.map_err(unreachable)?.1, peer).await
+        proxy::tunnel(reach.await.map_err(unreachable)?.1, peer, self.options.proxy_auth_file.as_deref())
+            .await
     }
 }
 

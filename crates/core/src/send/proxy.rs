@@ -3,6 +3,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::str::FromStr;
 
 use bytes::Bytes;
@@ -15,6 +16,7 @@ use tokio::net::TcpStream;
 
 use crate::destination::Destination;
 use crate::refusal::Refusal;
+use crate::{headers, text};
 
 #[derive(Clone)]
 pub struct Proxy(pub(super) Destination);
@@ -23,34 +25,40 @@ impl FromStr for Proxy {
     type Err = Refusal;
 
     fn from_str(url: &str) -> Result<Self, Refusal> {
-        let is_plain = |proxy: &Destination| !proxy.origin.tls && proxy.path_and_query == "/";
+        let is_plain = |proxy: &Destination| {
+            !proxy.origin.tls && proxy.path_and_query == "/" && proxy.basic_auth.is_none()
+        };
         Destination::parse(url).ok().filter(is_plain).map(Self).ok_or_else(|| {
             Refusal::invalid(
-                "proxy is not an http URL without a path",
-                "Give one such as 'http://user:password@proxy.internal:3128'.",
+                "proxy is not an http URL without a user or a path",
+                "Give one such as 'http://proxy.internal:3128', and any password in angarium.proxy_auth_file.",
             )
         })
     }
 }
 
-impl Proxy {
-    /// Turns a socket to the proxy into one to `target`.
-    pub(super) async fn tunnel(&self, socket: TcpStream, target: SocketAddr) -> io::Result<TcpStream> {
-        let mut request = Request::connect(target.to_string()).header(HOST, target.to_string());
-        if let Some(credentials) = &self.0.basic_auth {
-            request = request.header(PROXY_AUTHORIZATION, credentials);
-        }
-        let request = request.body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
-        let (mut requests, driver) =
-            http1::handshake(TokioIo::new(socket)).await.map_err(io::Error::other)?;
-        let accepted = async {
-            match requests.send_request(request).await.map_err(io::Error::other)?.status() {
-                status if status.is_success() => Ok(()),
-                status => Err(io::Error::other(format!("the proxy answered {status}"))),
-            }
-        };
-        let released = async { driver.without_shutdown().await.map_err(io::Error::other) };
-        let ((), parts) = tokio::try_join!(biased; accepted, released)?;
-        Ok(parts.io.into_inner())
+/// Turns a socket to the proxy into one to `target`.
+pub(super) async fn tunnel(
+    socket: TcpStream,
+    target: SocketAddr,
+    auth_file: Option<&Path>,
+) -> io::Result<TcpStream> {
+    let mut request = Request::connect(target.to_string()).header(HOST, target.to_string());
+    if let Some(file) = auth_file {
+        let unreadable =
+            |error| io::Error::other(format!("could not read angarium.proxy_auth_file: {error}"));
+        let credentials = std::fs::read_to_string(file).map_err(unreadable)?;
+        request = request.header(PROXY_AUTHORIZATION, headers::basic_auth(text::trim(&credentials)));
     }
+    let request = request.body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
+    let (mut requests, driver) = http1::handshake(TokioIo::new(socket)).await.map_err(io::Error::other)?;
+    let accepted = async {
+        match requests.send_request(request).await.map_err(io::Error::other)?.status() {
+            status if status.is_success() => Ok(()),
+            status => Err(io::Error::other(format!("the proxy answered {status}"))),
+        }
+    };
+    let released = async { driver.without_shutdown().await.map_err(io::Error::other) };
+    let ((), parts) = tokio::try_join!(biased; accepted, released)?;
+    Ok(parts.io.into_inner())
 }

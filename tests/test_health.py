@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from .harness.cluster import SERVER_USER
@@ -139,3 +140,22 @@ def test_a_reload_another_drop_and_a_fast_stop_are_prompt_under_load(own_cluster
     sent = len(receiver.wait(len(receiver.requests) + 500))
     db.cluster.run("pg_ctl", "stop", "-D", db.cluster.data, "-t", 10)
     assert sent < 100_000
+
+
+@pytest.mark.parametrize("setting", ["allowed_hosts", "nameservers", "proxy"])
+def test_a_mistyped_network_setting_in_a_file_lifts_no_restriction(own_cluster, receiver, setting):
+    db = Database.create(own_cluster(), "app")
+    db.endpoint(receiver.url())
+    db.cluster.stop()
+    file = db.cluster.data / "postgresql.auto.conf"
+    file.write_text(f"angarium.{setting} = 'a/b:c'\n")
+    db.cluster.start()
+    db.reconnect()
+    db.dispatch()
+    wait_for(lambda: db.troubles() == {"worker"})
+    with pytest.raises(psycopg.DataError):
+        db.endpoint(receiver.url())
+    assert not receiver.requests
+    file.write_text("")
+    db.cluster.reload()
+    db.wait_for_states(succeeded=1)

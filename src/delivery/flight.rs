@@ -87,8 +87,7 @@ pub struct Flight {
 }
 
 impl Flight {
-    pub fn start() -> Self {
-        let settings = Settings::load();
+    pub fn start(settings: Settings) -> Self {
         let started = process::reserve_descriptors().and_then(|descriptors| {
             let spawn = || Sender::spawn(settings.client.clone(), descriptors);
             Ok((process::with_signals_blocked(spawn)?, descriptors))
@@ -115,8 +114,8 @@ impl Flight {
         flight
     }
 
-    pub fn reload(&mut self) {
-        self.settings = Settings::load();
+    pub fn reload(&mut self, settings: Settings) {
+        self.settings = settings;
         self.sender.configure(self.settings.client.clone());
         self.apply_settings();
         self.recall(|_| true);

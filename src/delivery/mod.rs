@@ -20,7 +20,8 @@ use self::discover::Discovery;
 use self::flight::Flight;
 use self::pace::Pace;
 use crate::pg::datum::Time;
-use crate::pg::{guc, process, transaction};
+use crate::pg::{error, guc, process, transaction};
+use crate::settings::Settings;
 use crate::workers::Shift;
 use crate::workers::share::Share;
 
@@ -44,7 +45,7 @@ pub extern "C-unwind" fn angarium_delivery_main(argument: pg_sys::Datum) {
     pin_plans();
     let mut worker = Worker {
         shift,
-        flight: Flight::start(),
+        flight: Flight::start(wait_for_usable_settings()),
         discovery: Discovery::new(),
         pace: Pace::new(),
         is_following_lines: false,
@@ -53,6 +54,20 @@ pub extern "C-unwind" fn angarium_delivery_main(argument: pg_sys::Datum) {
         worker.round();
         if let Some(return_at) = worker.wait_for_work() {
             return worker.shift.end(return_at);
+        }
+    }
+}
+
+fn wait_for_usable_settings() -> Settings {
+    loop {
+        let why = match Settings::load() {
+            Ok(settings) => return settings,
+            Err(why) => why,
+        };
+        process::report_activity(false, &format!("waiting after an error: {}", why.message));
+        error::log(PgLogLevel::WARNING, why);
+        while !process::reload_settings() {
+            process::wait(None, IDLE_LIMIT);
         }
     }
 }
@@ -147,7 +162,8 @@ impl Worker {
         let since = Instant::now();
         loop {
             if process::reload_settings() {
-                self.flight.reload();
+                // Its successor waits for usable ones.
+                self.flight.reload(Settings::load().unwrap_or_else(|_| process::exit()));
                 self.discovery.start_over();
             }
             self.flight.collect();

@@ -26,7 +26,7 @@ fn parse_url(
 /// The check that each delivery repeats. A host that does not resolve now passes.
 #[pg_extern(sql = false)]
 fn check_address(url: &str, allow_private_network: bool, networks: &str) {
-    let settings = Settings::load();
+    let settings = Settings::load().or_raise();
     let destination = Destination::parse(url).or_raise();
     let policy =
         destination.policy(&settings.url_rules, allow_private_network, parse_networks(networks)).or_raise();

@@ -33,7 +33,8 @@ fn signed_headers(
     at: TimestampWithTimeZone,
 ) -> TableIterator<'static, (name!(name, String), name!(value, String))> {
     let wanted = [from_sql(endpoint)];
-    let mut loaded = spi::connect(|spi| super::load(spi, &wanted, &Settings::load(), keys::read().as_ref()));
+    let mut loaded =
+        spi::connect(|spi| super::load(spi, &wanted, &Settings::load().or_raise(), keys::read().as_ref()));
     let hooked = Some(headers::parse(hooked, Source::Signer).or_raise().into());
     let webhook = Webhook { id: from_sql(id), body: body.to_owned().into(), hooked };
     let headers = loaded.remove(0).target.or_raise().signed_headers(&webhook, Time(at.into()).into());

@@ -16,6 +16,16 @@ pub struct CaFile;
 pub struct KeyFile;
 pub struct OptionalProxy;
 
+/// In place of a bad value in a file, Postgres would use the default, which restricts nothing.
+/// So that value is let in, and whatever needs it fails.
+pub struct Restriction<C>(PhantomData<C>);
+
+impl<C: Check> Check for Restriction<C> {
+    fn check(value: &str, on_request: bool) -> Result<(), Refusal> {
+        if on_request { C::check(value, on_request) } else { Ok(()) }
+    }
+}
+
 impl Check for UserAgent {
     fn check(value: &str, _: bool) -> Result<(), Refusal> {
         headers::parse_value("user-agent", value).map(drop)

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use angarium_core::destination::UrlRules;
 use angarium_core::hosts::AllowedHosts;
+use angarium_core::refusal::Refusal;
 use angarium_core::retry::{RetryOn, RetryPolicy, Schedule};
 use angarium_core::send::{ClientOptions, Nameservers};
 use angarium_core::text;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 
-use self::checks::{CaFile, KeyFile, OptionalProxy, Parsed, UserAgent, parse_proxy};
-use crate::pg::error::OrRaise;
+use self::checks::{CaFile, KeyFile, OptionalProxy, Parsed, Restriction, UserAgent, parse_proxy};
 use crate::pg::guc::{self, Text};
 use crate::workers::share::MAX_WORKERS;
 
@@ -114,13 +114,13 @@ pub fn define() {
         c"Refuses addresses that are not globally routable, unless an endpoint allows them.");
     flag(c"angarium.allow_http", &ALLOW_HTTP,
         c"Accepts http URLs to public addresses.");
-    guc::define_text::<Parsed<AllowedHosts>>(c"angarium.allowed_hosts",
+    guc::define_text::<Restriction<Parsed<AllowedHosts>>>(c"angarium.allowed_hosts",
         c"Hosts that endpoints may have, exact or as *.suffix; empty for any.", &ALLOWED_HOSTS, plain());
-    guc::define_text::<Parsed<Nameservers>>(c"angarium.nameservers",
+    guc::define_text::<Restriction<Parsed<Nameservers>>>(c"angarium.nameservers",
         c"DNS servers to ask; empty for those of /etc/resolv.conf.", &NAMESERVERS, plain());
     guc::define_text::<CaFile>(c"angarium.ca_file",
         c"PEM file of certificate authorities to trust beside the system's.", &CA_FILE, F::SUPERUSER_ONLY);
-    guc::define_text::<OptionalProxy>(c"angarium.proxy",
+    guc::define_text::<Restriction<OptionalProxy>>(c"angarium.proxy",
         c"URL of the HTTP proxy that every request goes through; empty for none.", &PROXY, F::SUPERUSER_ONLY);
     GucRegistry::define_string_guc(c"angarium.proxy_auth_file",
         c"File that holds user:password for the proxy; empty for none.", c"", &PROXY_AUTH_FILE, GucContext::Sighup, F::SUPERUSER_ONLY);
@@ -255,12 +255,16 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn load() -> Self {
+    /// Fails if a configuration file has a bad value for a setting that restricts the network.
+    pub fn load() -> Result<Self, Refusal> {
         let max_retry_after = match RESPECT_RETRY_AFTER.get() {
             true => seconds(&MAX_RETRY_AFTER).unwrap_or(Duration::MAX),
             false => Duration::ZERO,
         };
-        Self {
+        let within = |name| {
+            move |why: Refusal| Refusal { message: format!("angarium.{name}: {}", why.message), ..why }
+        };
+        Ok(Self {
             enabled: ENABLED.get(),
             http_timeout: Duration::from_millis(positive(&HTTP_TIMEOUT) as u64),
             open_timeout: Duration::from_millis(positive(&OPEN_TIMEOUT) as u64),
@@ -271,7 +275,7 @@ impl Settings {
             log_attempts: LOG_ATTEMPTS.get(),
             user_agent: string(&USER_AGENT),
             retry: RetryPolicy {
-                schedule: string(&RETRY_SCHEDULE).parse().or_raise(),
+                schedule: string(&RETRY_SCHEDULE).parse()?,
                 retry_on: RetryOn::All,
                 jitter: RETRY_JITTER.get(),
                 max_retry_after,
@@ -280,13 +284,13 @@ impl Settings {
             url_rules: UrlRules {
                 block_private_ips: BLOCK_PRIVATE_IPS.get(),
                 allow_http: ALLOW_HTTP.get(),
-                allowed_hosts: string(&ALLOWED_HOSTS).parse().or_raise(),
+                allowed_hosts: string(&ALLOWED_HOSTS).parse().map_err(within("allowed_hosts"))?,
             },
             client: ClientOptions {
-                nameservers: string(&NAMESERVERS).parse().or_raise(),
+                nameservers: string(&NAMESERVERS).parse().map_err(within("nameservers"))?,
                 ca_file: path(&CA_FILE),
                 proxy_auth_file: path(&PROXY_AUTH_FILE),
-                proxy: parse_proxy(&string(&PROXY)).or_raise(),
+                proxy: parse_proxy(&string(&PROXY)).map_err(within("proxy"))?,
                 max_response_memory: positive(&MAX_BYTES_IN_FLIGHT).min(MAX_RESPONSE_MEMORY),
                 max_response_body_bytes: count(&MAX_RESPONSE_BODY_BYTES)
                     .unwrap_or(MAX_RESPONSE_BYTES as usize),
@@ -294,6 +298,6 @@ impl Settings {
             max_concurrency: positive(&MAX_CONCURRENCY),
             endpoint_concurrency: positive(&ENDPOINT_CONCURRENCY),
             max_bytes_in_flight: positive(&MAX_BYTES_IN_FLIGHT),
-        }
+        })
     }
 }

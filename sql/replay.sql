@@ -4,6 +4,8 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = for
 DECLARE
     known angarium_internal.endpoints := angarium_internal.find_endpoint(endpoint);
     first_id uuid;
+    moment timestamptz := clock_timestamp();
+    hurried bigint;
     queued bigint;
 BEGIN
     until := coalesce(until, 'infinity');
@@ -16,6 +18,13 @@ BEGIN
     END IF;
     -- An id is made a moment before its event's time is read.
     first_id := angarium_internal.last_id_at(since - interval '1 hour');
+
+    UPDATE angarium_internal.queue q SET due_at = moment, queued_by = DEFAULT, updated_at = moment
+    FROM angarium_internal.events e
+    WHERE (q.endpoint_id, q.owner) = (known.id, known.owner) AND q.due_at > moment AND q.due_at < 'infinity'
+      AND q.attempt_count > 0 AND q.event <> 'angarium.ping'
+      AND (e.id, e.owner) = (q.event_id, q.owner) AND e.created_at >= since AND e.created_at < until;
+    GET DIAGNOSTICS hurried = ROW_COUNT;
 
     WITH failed AS (
         DELETE FROM angarium_internal.finished f USING angarium_internal.events e
@@ -42,7 +51,7 @@ BEGIN
     SELECT * FROM revived;
     GET DIAGNOSTICS queued = ROW_COUNT;
     PERFORM angarium_internal.wake_worker('deliver');
-    RETURN queued;
+    RETURN hurried + queued;
 END
 $$;
 SELECT angarium_internal.describe('replay',

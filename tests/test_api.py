@@ -225,7 +225,11 @@ def test_bad_bodies_get_a_422_that_names_the_cause(db, client):
         ({"rate_limit": 0}, "rate_limit"),
     ]:
         assert cause in details(create(api, **attributes))
-    for body, cause in [(b"{", "ended unexpectedly"), (b"\xff", "invalid byte sequence"), (b"[]", "endpoint is required")]:
+    for body, cause in [
+        (b"{", "ended unexpectedly"),
+        (b"\xff", "invalid byte sequence"),
+        (b"[]", "endpoint is required"),
+    ]:
         assert cause in details(api.post("/endpoints", content=body))
     assert api.post("/endpoints", content=b" " * 300_000).status_code == 413
     assert api.get("/endpoints").json()["pagination"]["total"] == 0

@@ -70,8 +70,7 @@ def test_add_test_edit_rotate_pause_and_delete_an_endpoint(db, portal, receiver)
     page.get_by_label("invoice.paid").check()
     page.get_by_label("Other names or patterns").fill("order.*, ")
     press(page, "Add endpoint")
-    expect(page.get_by_role("alert")).to_contain_text("private address")
-    page.get_by_text("More options").click()
+    expect(page.get_by_role("alert")).to_contain_text("tick “Allow a private address”")
     check_screen(page, "form")
     page.get_by_label("Allow a private address").check()
     page.get_by_label("Custom headers").fill("X-Key: a:b\n")
@@ -162,6 +161,23 @@ def test_browse_redeliver_and_replay(db, portal, receiver):
     press(page, "Replay")
     expect(page.get_by_role("status")).to_have_text("20 events queued.")
     db.wait_for_states(succeeded=381)
+
+
+def test_a_retrying_endpoint_and_what_waits_behind_it_are_explained(db, portal, receiver):
+    receiver.script("/", 500, 200)
+    db.endpoint(receiver.url(), owner=42, name="Production", retry_schedule="1h")
+    for name in ("first", "second"):
+        db.dispatch(name, owner=42, ordering_key="k")
+    db.attempts(1)
+    page = portal()
+    expect(page.get_by_text("Failing")).to_be_visible()
+    page.get_by_text("Production").click()
+    page.get_by_role("link", name="second").click()
+    expect(page.get_by_text("After an earlier delivery")).to_be_visible()
+    page.go_back()
+    press(page, "Replay…")
+    press(page, "Replay")
+    expect(page.get_by_role("img", name="2 delivered and 1 failed attempts")).to_be_visible()
 
 
 def test_an_endpoint_can_be_added_by_keyboard_alone(db, portal):

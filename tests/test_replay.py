@@ -40,6 +40,18 @@ def test_replay_sends_what_failed_and_what_was_missed_once(db, receiver):
     assert len({r.headers["webhook-id"] for r in receiver.requests if r.json["event"] == "a.failed"}) == 1
 
 
+def test_replay_brings_a_retry_forward_but_not_a_scheduled_event(db, receiver):
+    receiver.script("/", 500, 200)
+    endpoint = db.endpoint(receiver.url(), retry_schedule="1h")
+    db.dispatch("failing")
+    db.dispatch("scheduled", deliver_at="2999-01-01")
+    db.attempts(1)
+    with db.connection.transaction():
+        assert [replay(db, endpoint), replay(db, endpoint)] == [1, 0]
+    db.wait_for_states(succeeded=1, pending=1)
+    assert names(receiver) == ["failing"] * 2
+
+
 def test_a_span_includes_its_start_and_not_its_end(db, receiver):
     endpoint = db.endpoint(receiver.url(), status="paused")
     db.dispatch_many(5)

@@ -101,6 +101,13 @@ def test_503_while_the_database_is_away_and_recovery_when_it_returns(own_cluster
         assert b"the database cannot be used" in process.stderr.readline()
 
 
+def test_a_database_that_cannot_be_used_is_reported_with_the_fix(db):
+    db.run("CREATE ROLE web LOGIN")
+    for name, fix in [(db.name, b"angarium.allow("), ("postgres", b"CREATE EXTENSION")]:
+        with angarium("serve", "--listen", "127.0.0.1:0", DATABASE_URL=db.cluster.url(name, "web")) as (process, _):
+            assert fix in process.stderr.readline()
+
+
 def test_tls_to_postgres_with_the_usual_variables(own_cluster, authority, tmp_path):
     port = free_port()
     cluster = own_cluster(port=port, listen_addresses="127.0.0.1")

@@ -25,7 +25,7 @@ WITH shared AS (
     SELECT 'id uuid, owner text, name text?, url text, status unverified|enabled|paused|disabled|gone,
             subscribed_events [text], filter text?, rate_limit number?, public_key text?, allow_private_network boolean,
             allowed_networks [text], consecutive_failures integer, status_changed_at date-time?, created_at date-time,
-            updated_at date-time' AS endpoint,
+            updated_at date-time, last_attempt_failed boolean' AS endpoint,
            'name? text?, subscribed_events? [text]?, custom_headers? headers?, allow_private_network? boolean?,
             allowed_networks? [text]?, filter? text?, rate_limit? number?' AS attributes
 )

@@ -3,7 +3,7 @@
 /**
  * @typedef {{id: string, name: string | null, url: string, status: string, subscribed_events: string[],
  *   filter: string | null, rate_limit: number | null, public_key: string | null, consecutive_failures: number,
- *   allow_private_network: boolean, allowed_networks: string[], created_at: string}} Endpoint
+ *   allow_private_network: boolean, allowed_networks: string[], last_attempt_failed: boolean, created_at: string}} Endpoint
  * @typedef {{id: string, endpoint_id: string, event: string, state: string, held: boolean, attempt_count: number,
  *   next_attempt_at: string | null, created_at: string}} Delivery
  * @typedef {{id: string, attempt: number | null, outcome: string, response_code: number | null,

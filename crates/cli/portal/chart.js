@@ -1,10 +1,13 @@
 // Attempts over time, as stacked bars.
 
 import { call } from "./api.js";
-import { fill, h, svg } from "./dom.js";
+import { fill, h, keepFresh, svg } from "./dom.js";
 import { card, empty, messageOf, select } from "./widgets.js";
 
 /** @typedef {import("./api.js").Bucket} Bucket */
+
+// Less often than a list, as the chart can cost 100,000 rows.
+const POLL_MILLISECONDS = 8000;
 
 /** @param {string} at */
 const label = (at) => new Date(at).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
@@ -36,7 +39,7 @@ function chart({ buckets, is_partial: isPartial }) {
     h("div", { class: "figures" },
       figure(delivered.toLocaleString(), "Delivered", "good"),
       figure(failed.toLocaleString(), "Failed attempts", "bad"),
-      figure(`${Math.floor((delivered / (delivered + failed)) * 1000) / 10}%`, "Success rate")),
+      figure(`${Math.min(Math.round((delivered / (delivered + failed)) * 1000), failed ? 999 : 1000) / 10}%`, "Success rate")),
     h("div", { class: "axis muted" }, h("span", {}, `Peak ${top.toLocaleString()}`), isPartial && "The latest 100,000 attempts"),
     svg("svg", { viewBox: `0 0 ${buckets.length * 10} 100`, preserveAspectRatio: "none", role: "img", "aria-label": description },
       bars(buckets, top)),
@@ -47,10 +50,17 @@ function chart({ buckets, is_partial: isPartial }) {
 export async function activityCard(endpoint) {
   const content = h("div");
   const show = async () => {
-    const period = periods.value;
-    const drawn = await call("GET", `endpoints/${endpoint}/activity?period=${period}`)
-      .then(chart, (error) => empty("The chart could not be loaded", messageOf(error)));
-    if (period === periods.value) fill(content, drawn);
+    const [period, drawing] = [periods.value, h("div")];
+    const load = () => call("GET", `endpoints/${endpoint}/activity?period=${period}`);
+    const draw = (/** @type {Parameters<typeof chart>[0]} */ activity) => fill(drawing, chart(activity));
+    try {
+      const activity = await load();
+      draw(activity);
+      keepFresh(drawing, activity, load, draw, POLL_MILLISECONDS);
+    } catch (error) {
+      fill(drawing, empty("The chart could not be loaded", messageOf(error)));
+    }
+    if (period === periods.value) fill(content, drawing);
   };
   const periods = select("Period of the chart", { day: "Last 24 hours", week: "Last 7 days", month: "Last 30 days" }, show);
   await show();

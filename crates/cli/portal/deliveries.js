@@ -43,7 +43,7 @@ export async function deliveriesCard(endpoint, replay) {
   };
 
   const states = Object.fromEntries(Object.entries(STATES).map(([value, [label]]) => [value, label]));
-  const state = select("State", { "": "Any state", ...states }, () => open([]));
+  const state = select("State", { "": "Any state", ...states, pending: "Pending or retrying" }, () => open([]));
   const event = h("input", { type: "search", "aria-label": "Event name", placeholder: "Event name", onchange: () => open([]) });
   await open([]);
   return card("Deliveries", [event, state, replay], content);

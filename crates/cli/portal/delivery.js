@@ -37,6 +37,12 @@ const attemptItem = (attempt) =>
     attempt.error && h("p", {}, attempt.error),
     attempt.response_body && h("pre", { tabindex: 0, role: "region", "aria-label": "Response body" }, attempt.response_body));
 
+/** @param {import("./api.js").Delivery} delivery */
+function nextAttempt({ held, state, next_attempt_at: at }) {
+  if (held) return "When the endpoint is resumed";
+  return at ? time(at) : state === "pending" && "After an earlier delivery, as these events are sent in order";
+}
+
 /** @param {import("./app.js").Context} context */
 export async function deliveryScreen({ policy, id, redraw }) {
   const path = `deliveries/${id}`;
@@ -51,7 +57,7 @@ export async function deliveryScreen({ policy, id, redraw }) {
     fill(summary, facts(
       ["Webhook id", h("code", {}, delivery.id)],
       ["Created", time(delivery.created_at)],
-      ["Next attempt", delivery.held ? "When the endpoint is resumed" : delivery.next_attempt_at && time(delivery.next_attempt_at)]));
+      ["Next attempt", nextAttempt(delivery)]));
     fill(log, attempts.length ? h("ol", { class: "rows" }, attempts.map(attemptItem)) : empty("No attempt yet", "It will show here."));
   };
   show(first);

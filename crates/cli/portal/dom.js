@@ -37,7 +37,7 @@ const POLL_MILLISECONDS = 2000;
  * Calls `load` every few seconds while `anchor` is on the page, and `show` whenever its result has changed.
  * @template T @param {Element} anchor @param {T} shown @param {() => Promise<T>} load @param {(data: T) => void} show
  */
-export function keepFresh(anchor, shown, load, show) {
+export function keepFresh(anchor, shown, load, show, milliseconds = POLL_MILLISECONDS) {
   let known = JSON.stringify(shown);
   const [began, fragment] = [Date.now(), location.hash];
   let wasShown = false;
@@ -54,7 +54,7 @@ export function keepFresh(anchor, shown, load, show) {
       show(data);
       if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
     }
-    setTimeout(poll, POLL_MILLISECONDS);
+    setTimeout(poll, milliseconds);
   };
-  setTimeout(poll, POLL_MILLISECONDS / 2);
+  setTimeout(poll, milliseconds / 2);
 }

@@ -110,7 +110,12 @@ export async function formScreen({ policy, id }) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     fill(problem);
-    once(submit, save).catch((error) => fill(problem, messageOf(error)));
+    once(submit, save).catch((error) => {
+      const box = form.querySelector("[name=allow_private_network]:not(:checked)");
+      const needsBox = box && /private address|must use https/.test(messageOf(error));
+      if (needsBox) box.closest("details")?.toggleAttribute("open", true);
+      fill(problem, messageOf(error), needsBox && " For a server on this network, tick “Allow a private address”.");
+    });
   });
   const links = endpoint ? trail(["Endpoints", "#/"], [nameOf(endpoint), back]) : trail(["Endpoints", "#/"]);
   return [links, heading(endpoint ? "Edit endpoint" : "Add an endpoint"), form];

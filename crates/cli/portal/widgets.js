@@ -38,8 +38,8 @@ export function badge(state) {
 }
 
 /** @param {import("./api.js").Endpoint} endpoint */
-export const endpointBadge = ({ status, consecutive_failures }) =>
-  badge(status === "enabled" && consecutive_failures > 0 ? "failing" : status);
+export const endpointBadge = ({ status, last_attempt_failed }) =>
+  badge(status === "enabled" && last_attempt_failed ? "failing" : status);
 
 /** @param {import("./api.js").Delivery} delivery */
 export const deliveryBadge = ({ state, held, attempt_count }) =>

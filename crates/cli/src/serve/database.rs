@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::anyhow;
-use deadpool_postgres::{Manager, Object, Pool, Runtime};
+use deadpool_postgres::{Manager, Object, Pool, PoolError, Runtime};
 use tokio::time::{Instant, timeout_at};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -69,18 +70,33 @@ impl Database {
         arguments: Arguments<'_>,
         turn: Option<Turn>,
     ) -> anyhow::Result<Row> {
-        let client = self.pool.get().await?;
+        let client = self.pool.get().await.map_err(|error| match error {
+            PoolError::Backend(error) => explain(error),
+            other => other.into(),
+        })?;
         let mut lease =
             Lease { database: self, deadline: Instant::now() + WAIT_FOR_ANSWER, unfinished: None, turn };
         let client = lease.unfinished.insert(client);
         let rows = timeout_at(lease.deadline, client.query_typed(statement, arguments)).await?;
         lease.unfinished = None;
-        // A server's error goes on to quote values, which may be secret.
-        let rows = rows.map_err(|error| {
-            error.as_db_error().map_or_else(|| anyhow!("{error}"), |db| anyhow!("{}", db.message()))
-        })?;
-        rows.into_iter().next().ok_or_else(|| anyhow!("it returned no row"))
+        rows.map_err(explain)?.into_iter().next().ok_or_else(|| anyhow!("it returned no row"))
     }
+}
+
+fn explain(error: tokio_postgres::Error) -> anyhow::Error {
+    let Some(refusal) = error.as_db_error() else {
+        return anyhow!(
+            "{:#}; check --database-url, and PGPASSWORD and the other PG* variables",
+            anyhow!(error)
+        );
+    };
+    let fix = match *refusal.code() {
+        SqlState::INVALID_SCHEMA_NAME => "; run CREATE EXTENSION angarium in it",
+        SqlState::INSUFFICIENT_PRIVILEGE => "; call angarium.allow('<role>', 'serve')",
+        _ => "",
+    };
+    // The rest of a server's error goes on to quote values, which may be secret.
+    anyhow!("{}{fix}", refusal.message())
 }
 
 /// A statement whose client has gone runs on, and its connection serves no one else until it ends.

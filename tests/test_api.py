@@ -306,7 +306,7 @@ def test_one_tokens_slow_requests_leave_connections_for_others(db, client, api, 
 
 def test_neither_hanging_up_nor_respelling_a_token_gets_it_more_connections(db, client, api):
     endpoint, other = create(api).json()["endpoint"]["id"], client(2)
-    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'angarium serve' AND state = 'active'"
     with db.another() as holder, holder.connection.transaction():
         holder.call("pause_endpoint", endpoint)
         for count in range(10):

@@ -41,6 +41,7 @@ def test_a_signer_signs_each_attempt_with_its_own_roles_rights(db, app, receiver
     assert db.call("preview", db.delivery().id).headers["x-role"] == "app"
 
 
+@pytest.mark.one_server
 def test_a_header_source_runs_once_for_each_attempt_beside_the_built_in_signature(db, app, receiver):
     app.run("CREATE SEQUENCE tokens")
     source = define(app, "source", "RETURN jsonb_build_object('Authorization', nextval('tokens')::text)")

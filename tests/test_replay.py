@@ -91,7 +91,7 @@ def test_pruning_leaves_nothing_of_a_missed_event(db, receiver):
     db.dispatch(idempotency_key="k")
     assert db.call("prune", "0").events == 1
     assert replay(db, endpoint) == 0
-    assert not db.run("SELECT FROM angarium_internal.missed UNION ALL SELECT FROM angarium_internal.idempotency_keys")
+    assert not any(db.run(f"TABLE angarium_internal.{name}") for name in ("missed", "idempotency_keys"))
 
 
 def test_the_application_hears_of_exhaustion_deactivation_and_recovery(db, receiver):

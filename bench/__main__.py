@@ -29,7 +29,7 @@ def main() -> None:
                 print(f"Measuring {number} of {len(arguments.only)}: {group}", file=sys.stderr)
                 rows += groups[group](bench)
 
-    print(f"\n{'':<58}{'angarium':>10}{'peer':>10}{'ratio':>7}  {'target':<15}peer")
+    print(f"\n{'':<58}{'angarium':>10}{'peer':>10}{'ratio':>7}  {'target, met':<15}peer")
     for row in rows:
         compared = f"{show(row.peer):>10}{row.ratio:>7.2f}  {row.verdict():<15}{row.peer_name}" if row.peer else ""
         print(f"{row.label:<58}{show(row.ours):>10}{compared}")

@@ -2,7 +2,7 @@
 
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +11,20 @@ from tests.harness.cluster import Cluster
 from . import workloads
 from .nginx import Nginx
 from .senders import Angarium, BaselineJob, Sender
+
+
+class Median(float):
+    """The median of several runs, which it keeps."""
+
+    runs: list[float]
+
+    @classmethod
+    def of(cls, label: str, runs: Iterable[float]) -> "Median":
+        figures = list(runs)
+        print(f"  {label}: {', '.join(map(show, figures))}", file=sys.stderr)
+        median = cls(statistics.median(figures))
+        median.runs = figures
+        return median
 
 
 @dataclass(frozen=True)
@@ -27,10 +41,12 @@ class Row:
         return self.ours / self.peer
 
     def verdict(self) -> str:
+        """The target, and how many runs met it against the peer's median."""
+        ratios = [run / self.peer for run in (self.ours.runs if isinstance(self.ours, Median) else [self.ours])]
         if self.at_least is not None:
-            return f">={self.at_least:g} {'met' if self.ratio >= self.at_least else 'MISSED'}"
+            return f">={self.at_least:g} {sum(ratio >= self.at_least for ratio in ratios)} of {len(ratios)}"
         if self.at_most is not None:
-            return f"<={self.at_most:g} {'met' if self.ratio <= self.at_most else 'MISSED'}"
+            return f"<={self.at_most:g} {sum(ratio <= self.at_most for ratio in ratios)} of {len(ratios)}"
         return ""
 
 
@@ -47,9 +63,7 @@ class Bench:
     snapshot_seconds: int
 
     def median(self, label: str, measure: Callable[[], float], *measured: float) -> float:
-        figures = [*measured, *(measure() for _ in range(self.runs - len(measured)))]
-        print(f"  {label}: {', '.join(map(show, figures))}", file=sys.stderr)
-        return statistics.median(figures)
+        return Median.of(label, [*measured, *(measure() for _ in range(self.runs - len(measured)))])
 
     def ours(self, endpoints: int = 1, scheme: str = "http", path: str = "", options: str = "") -> Angarium:
         return Angarium(self.cluster, self.nginx.origin(scheme) + path, endpoints, options)

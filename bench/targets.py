@@ -1,6 +1,5 @@
 """The measurements that have a target."""
 
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -8,7 +7,7 @@ from functools import cache, partial
 from tests.harness.waiting import wait_for
 
 from . import inbound, workloads
-from .runner import Bench, Row
+from .runner import Bench, Median, Row
 from .senders import DATABASE, Angarium, BaselineJob
 
 JOB = "baseline job"
@@ -68,7 +67,7 @@ def latency(bench: Bench) -> Iterator[Row]:
         beside_a_backlog,
     ]
     ours, theirs, crowded = (
-        [statistics.median(each) for each in zip(*runs, strict=True)]
+        [Median.of(name, each) for name, each in zip(["p50", "p99"], zip(*runs, strict=True), strict=True)]
         for runs in ([workloads.latency(make(), stopwatch, 300) for _ in range(bench.runs)] for make in senders)
     )
     for index, name in enumerate(["p50", "p99"]):

@@ -194,7 +194,12 @@ impl Flight {
         }
         if Instant::now() >= self.next_tidy {
             self.next_tidy = Instant::now() + RECHECK_INTERVAL;
+            let earlier = self.landed.len();
             self.recall_waiting(|ticket| ticket.waiting_since.elapsed() > MAX_WAIT_FOR_SLOT);
+            // Or the same rows would be claimed again at once.
+            for Landed { ticket, .. } in &self.landed[earlier..] {
+                self.scheduler.observe_stall(ticket.grant.endpoint, MAX_WAIT_FOR_SLOT);
+            }
             for (offer, position) in self.skipped.drain(..) {
                 self.scheduler.notice(offer.endpoint, &offer.owner, position, 1);
             }

@@ -84,10 +84,11 @@ impl Lane {
     }
 
     /// How many rows are worth looking at: one more than expected shows that the lane is dry.
-    pub fn appetite(&self) -> usize {
+    pub fn appetite(&self, fair_share: usize) -> usize {
         let cap = self.cap();
         let room = (cap + self.depth(cap)).saturating_sub(self.claimed);
-        (self.expected + 1).min(room.max(cap.saturating_sub(self.slots)).max(1))
+        let due = if self.is_leisurely() { fair_share.saturating_sub(self.slots) } else { usize::MAX };
+        (self.expected + 1).min(room.max(cap.saturating_sub(self.slots)).min(due).max(1))
     }
 
     /// The requests that it may have in flight.
@@ -138,22 +139,36 @@ impl Lane {
         }
     }
 
-    pub fn needs_a_slot_each(&self) -> bool {
-        self.depth(1) == 0
+    /// It answers beyond the horizon, but promptly. Such lanes are held up by slots, not by the CPU.
+    fn is_leisurely(&self) -> bool {
+        self.trusted_latency().is_some_and(|latency| (HORIZON..PROMPT).contains(&latency))
     }
 
-    pub fn may_claim_ahead(&self) -> bool {
+    /// Whether it would claim ahead as soon as it had a slot.
+    pub fn is_quick(&self) -> bool {
+        self.depth(1) > 0
+    }
+
+    /// Claiming ahead keeps a slot, so a leisurely lane may do it only within its share of them.
+    pub fn may_claim_ahead(&self, fair_share: usize) -> bool {
+        let depth = if self.is_leisurely() && self.slots <= fair_share {
+            self.slots.div_ceil(2)
+        } else {
+            self.depth(self.slots)
+        };
         // Above its cap, which was lowered, the lane has to let runners end.
-        let depth = self.depth(self.slots);
         depth > 0 && self.slots <= self.concurrency && self.claimed < self.slots + depth
+    }
+
+    /// None where nothing may be claimed ahead.
+    fn trusted_latency(&self) -> Option<Duration> {
+        self.latency.filter(|_| self.claims_ahead && self.throttle.is_loose())
     }
 
     /// The requests that `slots` can finish within the horizon.
     fn depth(&self, slots: usize) -> usize {
-        let each = self
-            .latency
-            .filter(|_| self.claims_ahead && self.throttle.is_loose())
-            .map_or(0, |latency| HORIZON.as_micros() / latency.as_micros().max(100));
+        let each =
+            self.trusted_latency().map_or(0, |latency| HORIZON.as_micros() / latency.as_micros().max(100));
         slots * each as usize
     }
 

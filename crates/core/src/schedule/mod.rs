@@ -160,16 +160,17 @@ impl Scheduler {
                 continue;
             }
             let lane = &self.lanes[&endpoint];
-            let wanted = lane.appetite().min(turn);
+            let wanted = lane.appetite(self.fair_share()).min(turn);
             // Rows that could get no slot are not worth reading.
-            let limit = if lane.needs_a_slot_each() { wanted.min(slots_left) } else { wanted };
+            let needs_slots = !lane.is_quick() && !self.may_claim_ahead(lane);
+            let limit = if needs_slots { wanted.min(slots_left) } else { wanted };
             if limit == 0 || self.grant_for(endpoint, lane.next_size).is_none() {
                 contended |= lane.slots == 0;
                 passed_over.push(endpoint);
                 continue;
             }
             left = left.saturating_sub(limit);
-            slots_left -= if lane.needs_a_slot_each() { limit } else { 0 };
+            slots_left -= if needs_slots { limit } else { 0 };
             offers.push(Offer { endpoint, owner: Arc::clone(&lane.owner), after: lane.after, limit });
         }
         self.contended = contended;
@@ -242,6 +243,11 @@ impl Scheduler {
         opened
     }
 
+    /// Takes note that a delivery has waited in vain for its endpoint's requests to end.
+    pub fn observe_stall(&mut self, endpoint: Uuid, waited: Duration) {
+        self.lane(endpoint).0.observe(waited);
+    }
+
     pub fn release(&mut self, grant: Grant) {
         let (lane, owner) = self.lane(grant.endpoint);
         lane.claimed -= 1;
@@ -301,8 +307,17 @@ impl Scheduler {
         }
         let with_slot =
             lane.slots < lane.cap() && self.slots.allows(1, lane.standing(lane.slots), owner.slots);
-        let ahead = !self.contended && lane.may_claim_ahead() && self.claimed < self.slots.used + MAX_AHEAD;
-        (with_slot || ahead).then_some(Grant { endpoint, with_slot, bytes })
+        (with_slot || self.may_claim_ahead(lane)).then_some(Grant { endpoint, with_slot, bytes })
+    }
+
+    fn may_claim_ahead(&self, lane: &Lane) -> bool {
+        !self.contended
+            && lane.may_claim_ahead(self.fair_share())
+            && self.claimed < self.slots.used + MAX_AHEAD
+    }
+
+    fn fair_share(&self) -> usize {
+        self.slots.capacity.div_ceil(self.lanes.len().max(1))
     }
 
     fn lane(&mut self, endpoint: Uuid) -> (&mut Lane, &mut Owner) {

@@ -100,12 +100,51 @@ fn an_unknown_endpoint_gets_its_cap_and_a_fast_one_claims_ahead() {
 fn slow_endpoints_are_offered_no_more_than_the_free_slots() {
     let mut model = Model::new(LIMITS);
     (0..500).for_each(|endpoint| model.queue(&endpoint.to_string(), endpoint, 1000, 1000));
-    model.run_for(Duration::from_millis(5));
     model.claim_all();
     let busy = model.in_flight[0].endpoint;
-    model.answer(Duration::from_millis(200), |endpoint| endpoint == busy);
+    model.answer(Duration::from_secs(2), |endpoint| endpoint == busy);
     let offered: usize = model.scheduler.plan(1024).iter().map(|offer| offer.limit).sum();
     assert!((1..=LIMITS.slots - model.scheduler.slots()).contains(&offered), "{offered}");
+}
+
+#[test]
+fn endpoints_that_take_200_ms_share_the_slots_evenly() {
+    let mut model = Model::new(LIMITS);
+    (0..500).for_each(|endpoint| model.queue(&endpoint.to_string(), endpoint, 1000, 1000));
+    for _ in 0..10 {
+        model.claim_all();
+        model.answer(Duration::from_millis(200), |_| true);
+    }
+    model.claim_all();
+    assert!(model.scheduler.lanes.values().filter(|lane| lane.slots > 0).count() >= 420);
+    assert!(model.scheduler.lanes.values().all(|lane| lane.slots <= 7));
+}
+
+#[test]
+fn an_endpoint_that_takes_200_ms_has_work_ahead_for_half_of_its_slots() {
+    let mut model = Model::new(LIMITS);
+    model.queue("a", 1, 1000, 1000);
+    model.claim_all();
+    model.answer(Duration::from_millis(200), |_| true);
+    model.claim_all();
+    assert_eq!((model.scheduler.slots(), model.claimed_for(1)), (64, 96));
+}
+
+#[test]
+fn nothing_more_is_claimed_ahead_for_an_endpoint_that_has_stalled() {
+    for usual in [4, 200] {
+        let mut model = Model::new(LIMITS);
+        model.queue("a", 1, 100_000, 1000);
+        model.claim_all();
+        model.answer(Duration::from_millis(usual), |_| true);
+        model.claim_all();
+        for recalled in model.in_flight.extract_if(.., |grant| !grant.with_slot) {
+            model.scheduler.observe_stall(id(1), Duration::from_secs(1));
+            model.scheduler.release(recalled);
+        }
+        model.claim_all();
+        assert_eq!(model.claimed_for(1), 64);
+    }
 }
 
 #[test]
@@ -202,7 +241,8 @@ fn an_overloaded_endpoint_is_probed_and_then_ramps_up() {
     model.strain = Strain::Coping;
     while model.run_for(Duration::from_millis(1)) == 0 {}
     let rounds: Vec<_> = (0..7).map(|_| model.run_for(Duration::from_millis(1))).collect();
-    assert_eq!(rounds, [2, 4, 8, 16, 32, 64, 64]);
+    // Only once it has all its slots back is anything claimed ahead.
+    assert_eq!(rounds, [2, 4, 8, 16, 32, 64, 64 + 32]);
 }
 
 #[test]

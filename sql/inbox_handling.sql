@@ -75,6 +75,10 @@ BEGIN
 END
 $$;
 
+-- A handler that shapes the response has to run before it is sent.
+CREATE FUNCTION angarium_internal.is_sync(route_mode text, source_options jsonb, responds boolean) RETURNS boolean
+IMMUTABLE LANGUAGE sql RETURN coalesce(coalesce(route_mode, source_options ->> 'mode') = 'sync', responds, false);
+
 -- Finds the handler for a message, and runs it unless it is async and `may_queue`.
 CREATE FUNCTION angarium_internal.handle(source angarium_internal.sources, message angarium_internal.inbox, may_queue boolean)
 RETURNS angarium_internal.handling
@@ -94,9 +98,7 @@ BEGIN
     ELSIF resolved.arguments IS NULL THEN
         RETURN angarium_internal.ends('failed', 'handler ' || (route.handler).function || ' does not exist');
     END IF;
-    -- A handler that shapes the response has to run before it is sent.
-    IF may_queue AND coalesce(route.mode, source.options ->> 'mode', CASE WHEN resolved.responds THEN 'sync' END)
-        IS DISTINCT FROM 'sync' THEN
+    IF may_queue AND NOT angarium_internal.is_sync(route.mode, source.options, resolved.responds) THEN
         RETURN angarium_internal.ends('pending');
     END IF;
     RETURN angarium_internal.run_route(resolved.route, resolved.arguments, resolved.responds, message);

@@ -41,3 +41,21 @@ END
 $$;
 SELECT angarium_internal.describe('receive',
     'Verifies, stores and routes an inbound request. Commit, then answer with its status, headers and body.');
+
+CREATE FUNCTION angarium.only_stores(source text) RETURNS boolean
+STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+DECLARE
+    known angarium_internal.sources;
+BEGIN
+    SELECT * INTO known FROM angarium_internal.sources WHERE name = lower(source);
+    known := angarium_internal.in_effect(known);
+    RETURN known.id IS NOT NULL AND known.functions = '{}' AND NOT EXISTS (
+        SELECT FROM angarium_internal.routes r
+        WHERE r.source_id = known.id AND (r.via IS NOT NULL OR angarium_internal.is_sync(r.mode, known.options,
+            -- By convention, the key decides which function it is.
+            r.by_convention OR (SELECT bool_or(prorettype = 'angarium.response'::regtype) FROM pg_proc
+                                WHERE proname = (parse_ident((r.handler).function))[2]::name))));
+END
+$$;
+SELECT angarium_internal.describe('only_stores',
+    'Whether receive is sure to run none of your functions for this source, so that its requests can share a transaction.');

@@ -19,7 +19,7 @@ type Arguments<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(5);
 
 /// Above `angarium.handler_timeout`'s default, and below the patience of most senders.
-const WAIT_FOR_ANSWER: Duration = Duration::from_secs(20);
+pub const WAIT_FOR_ANSWER: Duration = Duration::from_secs(20);
 
 /// What becomes of a statement that outlasts its request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +50,10 @@ impl Database {
             .create_timeout(Some(WAIT_FOR_CONNECTION))
             .build()?;
         Ok(Self { overdue, pool, tls, is_failing: false.into() })
+    }
+
+    pub fn size(&self) -> usize {
+        self.pool.status().max_size
     }
 
     /// The statement's row, once it has committed. A spell of failures is logged once.

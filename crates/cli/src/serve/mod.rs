@@ -4,6 +4,7 @@ mod body;
 mod connections;
 mod conninfo;
 mod database;
+mod inbound;
 mod portal;
 mod routes;
 mod tls;
@@ -17,6 +18,7 @@ use tokio::net::TcpListener;
 
 use self::body::Bodies;
 use self::database::{Database, Overdue};
+use self::inbound::Inbound;
 use self::turns::Turns;
 
 #[derive(clap::Args)]
@@ -33,7 +35,7 @@ pub struct Options {
     /// The bearer token for /metrics. Without one, there is no such page.
     #[arg(long, env = "ANGARIUM_METRICS_TOKEN", hide_env_values = true)]
     metrics_token: Option<String>,
-    /// Database connections for inbound webhooks. The API has half as many again.
+    /// Database connections for inbound webhooks that go alone. Batches have a quarter as many, the API half.
     #[arg(long, env = "ANGARIUM_POOL_SIZE", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
     pool_size: u16,
     /// Clients at once. More wait to be accepted.
@@ -44,15 +46,12 @@ pub struct Options {
     max_body_bytes: u32,
 }
 
-/// Inbound requests and the API each have their own, so that neither can starve the other.
-struct Side {
-    database: Database,
-    bodies: Bodies,
-}
-
+/// Inbound requests and the API each have their own connections and memory, so that neither can starve the other.
 struct Server {
-    inbound: Side,
-    api: Side,
+    inbound: Inbound,
+    inbound_bodies: Bodies,
+    api: Database,
+    api_bodies: Bodies,
     turns: Turns,
     public_url: Option<String>,
     metrics_token: Option<String>,
@@ -67,13 +66,14 @@ fn parse_public_url(given: &str) -> Result<String, &'static str> {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (config, tls) = conninfo::parse(&options.database_url)?;
-    let side = |connections: u16, max_body_bytes, overdue| -> anyhow::Result<Side> {
-        let database = Database::new(config.clone(), tls.clone(), connections.into(), overdue)?;
-        Ok(Side { database, bodies: Bodies::new(max_body_bytes) })
+    let pool = |divisor, overdue| {
+        Database::new(config.clone(), tls.clone(), options.pool_size.div_ceil(divisor).into(), overdue)
     };
     let server = Arc::new(Server {
-        inbound: side(options.pool_size, options.max_body_bytes as usize, Overdue::Await)?,
-        api: side(options.pool_size.div_ceil(2), 1 << 20, Overdue::Cancel)?,
+        inbound: Inbound::start(pool(1, Overdue::Await)?, pool(4, Overdue::Await)?),
+        inbound_bodies: Bodies::new(options.max_body_bytes as usize),
+        api: pool(2, Overdue::Cancel)?,
+        api_bodies: Bodies::new(1 << 20),
         turns: Turns::new(options.pool_size.div_ceil(4).into()),
         public_url: options.public_url,
         metrics_token: options

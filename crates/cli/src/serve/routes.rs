@@ -11,9 +11,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use serde_json::{Map, Value, json};
 use subtle::ConstantTimeEq;
-use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
+use super::inbound::Message;
 use super::{Server, portal};
 
 type Shared = State<Arc<Server>>;
@@ -46,39 +46,25 @@ pub fn router(server: Arc<Server>) -> Router {
 
 async fn receive(State(server): Shared, Path(source): Path<String>, request: Request) -> Answer {
     let (head, body) = request.into_parts();
-    let body = server.inbound.bodies.read(body).await.map_err(Failed)?;
+    let body = server.inbound_bodies.read(body).await.map_err(Failed)?;
     let url = match &server.public_url {
         Some(public) => format!("{public}{}", target(&head.uri)),
         None => format!("http://{}{}", text(&head.headers, header::HOST), target(&head.uri)),
     };
     let fields: Map<_, _> =
         head.headers.keys().map(|name| (name.to_string(), text(&head.headers, name).into())).collect();
-    let row = server
-        .inbound
-        .database
-        .call(
-            include_str!("sql/receive.sql"),
-            &[
-                (&source.replace('\0', "?"), Type::TEXT),
-                (&body.bytes, Type::BYTEA),
-                (&Value::Object(fields), Type::JSONB),
-                (&url, Type::TEXT),
-                (&head.method.as_str(), Type::TEXT),
-            ],
-            None,
-        )
-        .await;
-    respond(&row.ok_or(AWAY)?)
+    let (source, headers) = (source.replace('\0', "?"), Value::Object(fields));
+    let message = Message { source, body: body.bytes, headers, url, method: head.method };
+    respond(server.inbound.receive(message).await.ok_or(AWAY)?)
 }
 
 async fn api(State(server): Shared, request: Request) -> Answer {
     let (head, body) = request.into_parts();
     let token = text(&head.headers, header::AUTHORIZATION);
-    let body = server.api.bodies.read(body).await.map_err(Failed)?;
+    let body = server.api_bodies.read(body).await.map_err(Failed)?;
     let turn = server.turns.take(&token).await;
     let row = server
         .api
-        .database
         .call(
             include_str!("sql/api.sql"),
             &[
@@ -91,12 +77,18 @@ async fn api(State(server): Shared, request: Request) -> Answer {
         )
         .await;
     let headers = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((headers, respond(&row.ok_or(AWAY)?)?).into_response())
+    Ok((headers, respond(row.and_then(|row| row.try_get(0).ok()).ok_or(AWAY)?)?).into_response())
 }
 
 /// Shows that the database is there, with the extension, and that this role may use it.
 pub async fn health(State(server): Shared) -> Result<&'static str, Failed> {
-    server.inbound.database.call(include_str!("sql/health.sql"), &[], None).await.map(|_| "ok\n").ok_or(AWAY)
+    server
+        .inbound
+        .database()
+        .call(include_str!("sql/health.sql"), &[], None)
+        .await
+        .map(|_| "ok\n")
+        .ok_or(AWAY)
 }
 
 async fn metrics(State(server): Shared, headers: HeaderMap) -> Answer {
@@ -113,7 +105,7 @@ async fn openapi(State(server): Shared) -> Answer {
 }
 
 async fn document(server: &Server, statement: &str, content_type: &'static str) -> Answer {
-    let row = server.api.database.call(statement, &[], None).await.ok_or(AWAY)?;
+    let row = server.api.call(statement, &[], None).await.ok_or(AWAY)?;
     Ok(([(header::CONTENT_TYPE, content_type)], row.get::<_, String>(0)).into_response())
 }
 
@@ -127,9 +119,8 @@ fn text(headers: &HeaderMap, name: impl AsHeaderName) -> String {
 }
 
 /// From an `angarium.response` as JSON, which is quicker to plan than a function in FROM.
-fn respond(row: &Row) -> Answer {
-    let build = || {
-        let mut given: Value = row.try_get(0).ok()?;
+fn respond(mut given: Value) -> Answer {
+    let mut build = || {
         let mut response = Response::builder().status(u16::try_from(given["status"].as_u64()?).ok()?);
         for (name, value) in given["headers"].as_object()? {
             response = response.header(name, value.as_str()?);

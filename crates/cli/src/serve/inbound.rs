@@ -1,0 +1,110 @@
+//! Handing inbound requests to the database. Small ones that wait at the same time share a call and
+//! its commit. One for which the database would run a user's function has a transaction to itself.
+
+use std::sync::Arc;
+
+use axum::http::Method;
+use serde_json::Value;
+use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::time::timeout;
+use tokio_postgres::types::Type;
+
+use super::database::{Database, WAIT_FOR_ANSWER};
+
+/// Each takes a subtransaction, and a session with more than 64 slows down all others.
+const BATCH: usize = 32;
+
+/// A larger body would hold up the rest of its batch.
+const MAX_BATCHED_BYTES: usize = 64 * 1024;
+
+pub struct Message {
+    pub source: String,
+    pub body: Vec<u8>,
+    pub headers: Value,
+    pub url: String,
+    pub method: Method,
+}
+
+struct Waiting {
+    message: Arc<Message>,
+    /// Gets null if the message has to go alone, and is dropped if the call fails.
+    response: oneshot::Sender<Value>,
+}
+
+pub struct Inbound {
+    alone: Database,
+    waiting: mpsc::Sender<Waiting>,
+}
+
+impl Inbound {
+    /// The two have their own connections, so that slow handlers hold up no batch.
+    pub fn start(alone: Database, batched: Database) -> Self {
+        let connections = batched.size();
+        let (waiting, queue) = mpsc::channel(BATCH * connections);
+        let shared = Arc::new((batched, Mutex::new(queue)));
+        for shared in std::iter::repeat_n(shared, connections) {
+            tokio::spawn(async move { send_batches(&shared.0, &shared.1).await });
+        }
+        Self { alone, waiting }
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.alone
+    }
+
+    /// An `angarium.response` as JSON, once the message has committed.
+    pub async fn receive(&self, message: Message) -> Option<Value> {
+        let message = Arc::new(message);
+        if message.method == Method::POST && message.body.len() <= MAX_BATCHED_BYTES {
+            let response = timeout(WAIT_FOR_ANSWER, self.join_batch(Arc::clone(&message))).await.ok()??;
+            if !response.is_null() {
+                return Some(response);
+            }
+        }
+        let Message { source, body, headers, url, method } = &*message;
+        let method = method.as_str();
+        let arguments = [
+            (source as _, Type::TEXT),
+            (body as _, Type::BYTEA),
+            (headers as _, Type::JSONB),
+            (url as _, Type::TEXT),
+            (&method as _, Type::TEXT),
+        ];
+        self.alone.call(include_str!("sql/receive.sql"), &arguments, None).await?.try_get(0).ok()
+    }
+
+    async fn join_batch(&self, message: Arc<Message>) -> Option<Value> {
+        let (response, answered) = oneshot::channel();
+        self.waiting.send(Waiting { message, response }).await.ok()?;
+        answered.await.ok()
+    }
+}
+
+async fn send_batches(database: &Database, queue: &Mutex<mpsc::Receiver<Waiting>>) {
+    let mut batch = Vec::new();
+    while queue.lock().await.recv_many(&mut batch, BATCH).await > 0 {
+        batch.retain(|waiting| !waiting.response.is_closed());
+        // Two batches that hold the same repeats store them in the same order, and so do not deadlock.
+        batch.sort_by(|one, other| one.message.body.cmp(&other.message.body));
+        let responses = call(database, &batch).await.unwrap_or_default();
+        for (waiting, response) in batch.drain(..).zip(responses) {
+            // Its client may have gone meanwhile.
+            let _ = waiting.response.send(response);
+        }
+    }
+}
+
+async fn call(database: &Database, batch: &[Waiting]) -> Option<Vec<Value>> {
+    let (sources, bodies, headers, urls): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = batch
+        .iter()
+        .map(|Waiting { message, .. }| (&message.source, &message.body, &message.headers, &message.url))
+        .collect();
+    let arguments = [
+        (&sources as _, Type::TEXT_ARRAY),
+        (&bodies as _, Type::BYTEA_ARRAY),
+        (&headers as _, Type::JSONB_ARRAY),
+        (&urls as _, Type::TEXT_ARRAY),
+    ];
+    let row = database.call(include_str!("sql/receive_batch.sql"), &arguments, None).await?;
+    serde_json::from_value(row.try_get(0).ok()?).ok()
+}

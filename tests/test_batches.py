@@ -1,0 +1,113 @@
+"""Inbound requests that share a transaction in angarium serve."""
+
+import hmac
+import json
+from contextlib import contextmanager
+from http.client import HTTPConnection
+
+import pytest
+
+from .harness.serving import http, serving
+from .harness.waiting import wait_for
+
+
+def post(origin, number, source="in", secret="secret", size=0):
+    """Sends a request, and leaves its answer unread."""
+    body = json.dumps({"n": number, "padding": "x" * size}).encode()
+    signature = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
+    headers = {"x-hub-signature-256": signature, "x-github-delivery": str(number), "x-github-event": "push"}
+    client = HTTPConnection(origin.removeprefix("http://"), timeout=30)
+    client.request("POST", f"/in/{source}", body, headers)
+    return client
+
+
+def statuses(clients):
+    return [client.getresponse().status for client in clients]
+
+
+@contextmanager
+def gathering(db, origin):
+    """Keeps the only connection for batches busy, so that what is posted meanwhile has to wait together."""
+    with db.connection.transaction():
+        db.run("LOCK angarium_internal.inbox")
+        first = post(origin, "first")
+        wait_for(lambda: db.run("SELECT FROM pg_locks WHERE NOT granted"))
+        yield
+        # Connections are read in the order in which they came.
+        assert http.get(f"{origin}/openapi.json").status_code == 200
+    assert statuses([first]) == [200]
+
+
+def transactions(db, source):
+    """The number of its messages, and of the transactions that stored them."""
+    return db.row("SELECT count(*), count(DISTINCT began) AS distinct FROM stored WHERE source = %s", source)
+
+
+@pytest.fixture
+def origin(db):
+    db.source(verify="github", secret="secret")
+    db.run("CREATE TABLE stored (source text, began xid8)")
+    db.define("note", "INSERT INTO public.stored VALUES (NEW.source, pg_current_xact_id()); RETURN NEW", "", "trigger")
+    db.run("CREATE TRIGGER note AFTER INSERT ON angarium_internal.inbox FOR EACH ROW EXECUTE FUNCTION note()")
+    with serving(db, "--pool-size", 4) as (_, origin):
+        yield origin
+
+
+def test_waiting_requests_share_a_transaction_and_each_has_its_own_answer(db, origin):
+    db.call("create_source", "other", "github", "secret", options='{"response": {"status": 202}}')
+    with gathering(db, origin):
+        good = [post(origin, number) for number in range(10)]
+        odd = [post(origin, 3), post(origin, 20, secret="wrong"), post(origin, 21, "none"), post(origin, 3, "OTHER")]
+        large = post(origin, 22, size=100_000)
+    assert (statuses(good), statuses(odd), statuses([large])) == ([200] * 10, [200, 401, 404, 202], [200])
+    assert {message.message_id for message in db.inbox()} == {"first", "22", *map(str, range(10))}
+    assert (transactions(db, "in"), transactions(db, "other")) == ((12, 3), (1, 1))
+
+
+def test_a_request_that_fails_or_hangs_up_costs_its_batch_nothing(db, origin):
+    db.run("ALTER TABLE angarium_internal.inbox ADD CHECK (message_id <> '1')")
+    with gathering(db, origin):
+        clients = [post(origin, number) for number in range(4)]
+        clients.pop(2).close()
+    assert statuses(clients) == [200, 500, 200]
+    assert {message.message_id for message in db.inbox()} - {"2"} == {"first", "0", "3"}
+
+
+def test_a_sync_handler_has_a_transaction_to_itself_and_holds_up_no_batch(db, origin):
+    db.call("create_source", "slow", "github", "secret")
+    db.call("route", "slow", "push", db.define("wait", "PERFORM pg_advisory_xact_lock_shared(1)"), mode="sync")
+    db.run("SELECT pg_advisory_lock(1)")
+    with gathering(db, origin):
+        slow = [post(origin, number, "slow") for number in range(8)]
+        quick = post(origin, 0)
+    wait_for(lambda: db.value("SELECT count(*) FROM pg_locks WHERE NOT granted") == 4)
+    assert statuses([quick, post(origin, 1)]) == [200, 200]
+    db.run("SELECT pg_advisory_unlock(1)")
+    assert (statuses(slow), transactions(db, "slow")) == ([200] * 8, (8, 8))
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("route('in', 'push', 'keep')", True),
+        ("route('in', 'push', 'keep', 'sync')", False),
+        ("route('in', 'push', 'keep'), angarium.update_source('parent', '{\"mode\": \"sync\"}')", False),
+        ("route('in', 'push', 'answer')", False),
+        ("route('in', 'push', 'answer', 'async')", True),
+        ("route_schema('in', 'hooks')", False),
+        ("route_schema('in', 'hooks', 'async')", True),
+        ("route_schema('in', 'hooks', 'async', 'rename')", False),
+        ("update_source('parent', '{\"parser\": \"parse\"}')", False),
+        ("delete_source('in')", False),
+    ],
+)
+def test_a_source_only_stores_unless_a_function_could_run_at_once(db, change, expected):
+    db.call("create_source", "parent", "github", "secret")
+    db.call("create_source", "in", parent="parent")
+    db.run("CREATE SCHEMA hooks")
+    db.define("keep", "NULL")
+    db.define("answer", "RETURN angarium.respond()", "jsonb", "angarium.response")
+    db.define("rename", "RETURN 'a'", "text", "text")
+    db.define("parse", "RETURN '1'", "angarium.request", "jsonb")
+    db.run(f"SELECT angarium.{change}")
+    assert db.value("SELECT angarium.only_stores('in')") is expected

@@ -80,8 +80,10 @@ CREATE FUNCTION angarium_internal.is_sync(route_mode text, source_options jsonb,
 IMMUTABLE LANGUAGE sql RETURN coalesce(coalesce(route_mode, source_options ->> 'mode') = 'sync', responds, false);
 
 -- Finds the handler for a message, and runs it unless it is async and `may_queue`.
-CREATE FUNCTION angarium_internal.handle(source angarium_internal.sources, message angarium_internal.inbox, may_queue boolean)
-RETURNS angarium_internal.handling
+-- Without `may_run` it raises instead of running any user's function.
+CREATE FUNCTION angarium_internal.handle(
+    source angarium_internal.sources, message angarium_internal.inbox, may_queue boolean, may_run boolean
+) RETURNS angarium_internal.handling
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     route angarium_internal.routes := angarium_internal.find_route(source.id, message.key);
@@ -89,6 +91,8 @@ DECLARE
 BEGIN
     IF route.key IS NULL THEN
         RETURN angarium_internal.unrouted(source, message.key);
+    ELSIF route.via IS NOT NULL AND NOT may_run THEN
+        RAISE object_not_in_prerequisite_state;
     END IF;
     resolved := angarium_internal.resolve_route(route, message.key);
     IF resolved.error IS NOT NULL THEN
@@ -100,6 +104,8 @@ BEGIN
     END IF;
     IF may_queue AND NOT angarium_internal.is_sync(route.mode, source.options, resolved.responds) THEN
         RETURN angarium_internal.ends('pending');
+    ELSIF NOT may_run THEN
+        RAISE object_not_in_prerequisite_state;
     END IF;
     RETURN angarium_internal.run_route(resolved.route, resolved.arguments, resolved.responds, message);
 END

@@ -81,7 +81,7 @@ BEGIN
         outcome := CASE WHEN angarium_internal.is_out_of_tries(queued.tries)
                             THEN angarium_internal.ends('failed', 'the handler''s worker stopped each time')
                         WHEN NOT has_payload THEN angarium_internal.unparsed(message.error)
-                        ELSE angarium_internal.handle(source, message, may_queue => false) END;
+                        ELSE angarium_internal.handle(source, message, may_queue => false, may_run => true) END;
         IF outcome.state IN ('failed', 'deferred') THEN
             wait := angarium_internal.handler_backoff(source.options ->> 'retry_schedule', queued.failures);
             outcome.state := CASE WHEN wait IS NULL THEN 'failed' ELSE 'pending' END;

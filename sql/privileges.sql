@@ -31,7 +31,7 @@ BEGIN
         SELECT format('EXECUTE ON ROUTINE %s', p.oid::regprocedure)
         FROM (VALUES
             ('dispatch', '{dispatch}'::name[]),
-            ('receive', '{receive, only_stores}'),
+            ('receive', '{receive, try_receive}'),
             ('metrics', '{metrics}'),
             ('api', '{api, openapi}'),
             ('read', '{wait_for, inbound_counts, health}'),

@@ -29,7 +29,7 @@ def statuses(clients):
 def gathering(db, origin):
     """Keeps the only connection for batches busy, so that what is posted meanwhile has to wait together."""
     with db.connection.transaction():
-        db.run("LOCK angarium_internal.inbox")
+        db.run("SELECT pg_advisory_xact_lock(0)")
         first = post(origin, "first")
         wait_for(lambda: db.run("SELECT FROM pg_locks WHERE NOT granted"))
         yield
@@ -47,8 +47,10 @@ def transactions(db, source):
 def origin(db):
     db.source(verify="github", secret="secret")
     db.run("CREATE TABLE stored (source text, began xid8)")
-    db.define("note", "INSERT INTO public.stored VALUES (NEW.source, pg_current_xact_id()); RETURN NEW", "", "trigger")
-    db.run("CREATE TRIGGER note AFTER INSERT ON angarium_internal.inbox FOR EACH ROW EXECUTE FUNCTION note()")
+    note = "INSERT INTO public.stored SELECT NEW.source, pg_current_xact_id() FROM pg_advisory_xact_lock_shared(0)"
+    db.define("note", f"{note}; RETURN NEW", "", "trigger")
+    db.run("""CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON angarium_internal.inbox INITIALLY DEFERRED
+              FOR EACH ROW EXECUTE FUNCTION note()""")
     with serving(db, "--pool-size", 4) as (_, origin):
         yield origin
 
@@ -86,28 +88,56 @@ def test_a_sync_handler_has_a_transaction_to_itself_and_holds_up_no_batch(db, or
     assert (statuses(slow), transactions(db, "slow")) == ([200] * 8, (8, 8))
 
 
+def test_a_repeat_that_waits_for_a_lock_holds_up_no_other(db, origin):
+    assert statuses([post(origin, 0)]) == [200]
+    with db.another() as other, other.connection.transaction(force_rollback=True):
+        other.run("DELETE FROM angarium_internal.inbox")
+        with gathering(db, origin):
+            repeat, *others = [post(origin, number) for number in range(4)]
+        assert statuses([*others, post(origin, 4)]) == [200] * 4
+    assert (statuses([repeat]), len(db.inbox())) == ([200], 6)
+
+
+def try_receive(db):
+    query = """SELECT (angarium.try_receive('in', body, headers)).status
+               FROM angarium.signed_request('in', '{}', '{"X-GitHub-Event": "push"}')"""
+    return db.value(query)
+
+
 @pytest.mark.parametrize(
-    ("change", "expected"),
+    ("change", "status"),
     [
-        ("route('in', 'push', 'keep')", True),
-        ("route('in', 'push', 'keep', 'sync')", False),
-        ("route('in', 'push', 'keep'), angarium.update_source('parent', '{\"mode\": \"sync\"}')", False),
-        ("route('in', 'push', 'answer')", False),
-        ("route('in', 'push', 'answer', 'async')", True),
-        ("route_schema('in', 'hooks')", False),
-        ("route_schema('in', 'hooks', 'async')", True),
-        ("route_schema('in', 'hooks', 'async', 'rename')", False),
-        ("update_source('parent', '{\"parser\": \"parse\"}')", False),
-        ("delete_source('in')", False),
+        ("route('in', 'push', 'keep')", 200),
+        ("route('in', 'push', 'keep', 'sync')", None),
+        ("route('in', 'push', 'keep'), angarium.update_source('parent', '{\"mode\": \"sync\"}')", None),
+        ("route('in', 'push', 'answer')", None),
+        ("route('in', 'push', 'answer', 'async')", 200),
+        ("route_schema('in', 'hooks')", None),
+        ("route_schema('in', 'hooks', 'async')", 200),
+        ("route_schema('in', 'hooks', 'async', 'rename')", None),
+        ("update_source('parent', '{\"parser\": \"parse\"}')", None),
     ],
 )
-def test_a_source_only_stores_unless_a_function_could_run_at_once(db, change, expected):
-    db.call("create_source", "parent", "github", "secret")
+def test_try_receive_stores_nothing_where_a_function_could_run_at_once(db, change, status):
+    db.source("parent", "github", "secret")
     db.call("create_source", "in", parent="parent")
     db.run("CREATE SCHEMA hooks")
     db.define("keep", "NULL")
+    db.define("hooks.push", "NULL")
     db.define("answer", "RETURN angarium.respond()", "jsonb", "angarium.response")
     db.define("rename", "RETURN 'a'", "text", "text")
     db.define("parse", "RETURN '1'", "angarium.request", "jsonb")
     db.run(f"SELECT angarium.{change}")
-    assert db.value("SELECT angarium.only_stores('in')") is expected
+    assert try_receive(db) == status
+    # Not even a row that was rolled back.
+    assert (db.value("SELECT pg_relation_size('angarium_internal.inbox')") > 0) == (status == 200)
+
+
+def test_try_receive_runs_no_handler_that_became_sync_behind_its_route(db):
+    db.configure(enabled="off")
+    db.source(verify="github", secret="secret")
+    db.call("route", "in", "push", db.define("keep", "NULL"))
+    assert try_receive(db) == 200
+    db.run("DROP FUNCTION keep")
+    db.define("keep", "RETURN angarium.respond()", "jsonb", "angarium.response")
+    assert (try_receive(db), len(db.inbox())) == (None, 1)

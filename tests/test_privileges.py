@@ -20,7 +20,7 @@ MANAGE |= {"route", "route_schema", "unroute", "replay_message", "retry_later", 
 MANAGE |= {"create_token", "revoke_token", "api", "openapi"}
 DUMPED = {"inbox_queue", "queue", "finished", "attempts", "callback_runs", "url_predicate"}
 DUMPED |= {"missed", "idempotency_keys", "copied_from"}
-RECEIVE = {"receive", "only_stores"}
+RECEIVE = {"receive", "try_receive"}
 ADMIN = {"may_open_private_network", "set_url_predicate", "prune", "delete_owner", "resume", "rotate_key"}
 LEVELS = {
     "dispatch": {"dispatch"},
@@ -134,7 +134,7 @@ def test_every_public_object_has_a_comment_and_every_definer_a_fixed_path(db):
 CALLS = {
     "dispatch": "'a', '1', idempotency_key => 'k', ordering_key => 'k'",
     "receive": "'in', '', '{}'",
-    "only_stores": "'in'",
+    "try_receive": "'in', '', '{}'",
     "api": "'none', 'GET', '/token'",
     "create_endpoint": "'https://app.test/'",
     "update_endpoint": "'{endpoint}', name => 'b'",

@@ -20,7 +20,7 @@ def orders(db):
 
 
 def events(db):
-    return [tuple(row) for row in db.run("SELECT owner, name, payload FROM angarium.events ORDER BY id")]
+    return [tuple(row) for row in db.run("SELECT owner, name, payload FROM angarium.events ORDER BY created_at, id")]
 
 
 def order(total, note=None):

@@ -1,1 +1,1 @@
-SELECT angarium_internal.conclude($1, $2, $3, $4, $5)::text
+SELECT angarium_internal.conclude($1, $2, $3, $4, $5, $6)::text

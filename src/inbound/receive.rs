@@ -30,21 +30,32 @@ fn bare(status: u16) -> String {
     format!("({status},{{}},\"\")")
 }
 
-/// Returns the response as text.
+/// Returns the response as text, or None for a request that needs its transaction to itself.
 #[pg_extern(sql = false)]
-fn admit(source: &str, body: &[u8], headers: &str, url: Option<&str>, method: &str) -> String {
+fn admit(
+    source: Option<&str>,
+    body: Option<&[u8]>,
+    headers: Option<&str>,
+    url: Option<&str>,
+    method: Option<&str>,
+    is_alone: bool,
+) -> Option<String> {
+    let (body, headers) = (body.unwrap_or_default(), headers.unwrap_or_default());
     spi::connect(|spi| {
-        let Some(source) = Source::find(spi, &text::trim(source).to_ascii_lowercase()) else {
-            return bare(404);
+        let Some(source) = source.and_then(|name| Source::find(spi, &text::trim(name).to_ascii_lowercase()))
+        else {
+            return Some(bare(404));
         };
         if body.len() > settings::max_inbound_bytes() {
-            return bare(413);
+            return Some(bare(413));
         } else if headers.len() + url.map_or(0, str::len) > MAX_HEAD_BYTES {
-            return bare(431);
+            return Some(bare(431));
+        } else if source.runs_functions && !is_alone {
+            return None;
         }
         let (id, url, headers) = (Uuid::now_v7(), url.map(Cow::from), Received::parse(headers));
         let mut message = Message { source: &source, id, url, headers, body };
-        let method = text::trim(method).to_ascii_uppercase();
+        let method = text::trim(method.unwrap_or("POST")).to_ascii_uppercase();
         let response = if method != "POST" || source.scheme.is_none() {
             let (url, headers) =
                 (spi.arg(message.url.as_deref()), spi.arg(message.headers.to_json().as_str()));
@@ -54,11 +65,11 @@ fn admit(source: &str, body: &[u8], headers: &str, url: Option<&str>, method: &s
             )
         } else if is_authentic(spi, &message) {
             message.drop_credentials();
-            return accept(spi, &message);
+            return Some(accept(spi, &message, is_alone));
         } else {
             spi.run(&UNAUTHORIZED, &[spi.arg(source.id)])
         };
-        response.one().get::<&str>().to_owned()
+        Some(response.one().get::<&str>().to_owned())
     })
 }
 
@@ -97,7 +108,7 @@ fn is_authentic(spi: &Spi, message: &Message<'_>) -> bool {
     false
 }
 
-fn accept(spi: &Spi, message: &Message<'_>) -> String {
+fn accept(spi: &Spi, message: &Message<'_>, is_alone: bool) -> String {
     let (source, parsed) = (message.source, message.parse(spi));
     let field = |path| Selectors::parse(vec![path]).first(parsed.payload, &message.headers);
     if source.scheme.as_deref() == Some("slack") && field("$.type") == Some("url_verification") {
@@ -120,6 +131,7 @@ fn accept(spi: &Spi, message: &Message<'_>) -> String {
         spi.arg(state),
         spi.arg(parsed.key),
         spi.arg(parsed.error.as_deref()),
+        spi.arg(is_alone),
     ];
     spi.run(&CONCLUDE, &args).one().get::<&str>().to_owned()
 }

@@ -39,6 +39,8 @@ pub struct Source {
     pub has_parser: bool,
     pub shapes_response: bool,
     pub has_routes: bool,
+    /// Whether some request could run a user's function before it is answered.
+    pub runs_functions: bool,
     pub format: Format,
     pub json_field: Option<String>,
     pub key: Selectors,
@@ -121,6 +123,7 @@ impl Source {
             has_parser: row.get(),
             shapes_response: row.get(),
             has_routes: row.get(),
+            runs_functions: row.get(),
             format: row.get::<Option<&str>>().and_then(|format| format.parse().ok()).unwrap_or_default(),
             json_field: row.get::<Option<&str>>().map(str::to_owned),
             key: Selectors::parse(row.get()),

@@ -16,10 +16,10 @@ use super::turns::Turn;
 
 type Arguments<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
-const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(5);
+pub const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(5);
 
 /// Above `angarium.handler_timeout`'s default, and below the patience of most senders.
-pub const WAIT_FOR_ANSWER: Duration = Duration::from_secs(20);
+const WAIT_FOR_ANSWER: Duration = Duration::from_secs(20);
 
 /// What becomes of a statement that outlasts its request.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,15 +1,15 @@
 //! Handing inbound requests to the database. Small ones that wait at the same time share a call and
-//! its commit. One for which the database would run a user's function has a transaction to itself.
+//! its commit. One that the database hands back has a transaction to itself.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::http::Method;
 use serde_json::Value;
 use tokio::sync::{Mutex, mpsc, oneshot};
-use tokio::time::timeout;
 use tokio_postgres::types::Type;
 
-use super::database::{Database, WAIT_FOR_ANSWER};
+use super::database::{Database, WAIT_FOR_CONNECTION};
 
 /// Each takes a subtransaction, and a session with more than 64 slows down all others.
 const BATCH: usize = 32;
@@ -27,6 +27,7 @@ pub struct Message {
 
 struct Waiting {
     message: Arc<Message>,
+    since: Instant,
     /// Gets null if the message has to go alone, and is dropped if the call fails.
     response: oneshot::Sender<Value>,
 }
@@ -56,7 +57,7 @@ impl Inbound {
     pub async fn receive(&self, message: Message) -> Option<Value> {
         let message = Arc::new(message);
         if message.method == Method::POST && message.body.len() <= MAX_BATCHED_BYTES {
-            let response = timeout(WAIT_FOR_ANSWER, self.join_batch(Arc::clone(&message))).await.ok()??;
+            let response = self.join_batch(Arc::clone(&message)).await?;
             if !response.is_null() {
                 return Some(response);
             }
@@ -75,7 +76,7 @@ impl Inbound {
 
     async fn join_batch(&self, message: Arc<Message>) -> Option<Value> {
         let (response, answered) = oneshot::channel();
-        self.waiting.send(Waiting { message, response }).await.ok()?;
+        self.waiting.send(Waiting { message, since: Instant::now(), response }).await.ok()?;
         answered.await.ok()
     }
 }
@@ -83,9 +84,11 @@ impl Inbound {
 async fn send_batches(database: &Database, queue: &Mutex<mpsc::Receiver<Waiting>>) {
     let mut batch = Vec::new();
     while queue.lock().await.recv_many(&mut batch, BATCH).await > 0 {
-        batch.retain(|waiting| !waiting.response.is_closed());
-        // Two batches that hold the same repeats store them in the same order, and so do not deadlock.
-        batch.sort_by(|one, other| one.message.body.cmp(&other.message.body));
+        batch
+            .retain(|waiting| waiting.since.elapsed() < WAIT_FOR_CONNECTION && !waiting.response.is_closed());
+        if batch.is_empty() {
+            continue;
+        }
         let responses = call(database, &batch).await.unwrap_or_default();
         for (waiting, response) in batch.drain(..).zip(responses) {
             // Its client may have gone meanwhile.

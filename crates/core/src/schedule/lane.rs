@@ -84,11 +84,15 @@ impl Lane {
     }
 
     /// How many rows are worth looking at: one more than expected shows that the lane is dry.
-    pub fn appetite(&self, fair_share: usize) -> usize {
-        let cap = self.cap();
-        let room = (cap + self.depth(cap)).saturating_sub(self.claimed);
-        let due = if self.is_leisurely() { fair_share.saturating_sub(self.slots) } else { usize::MAX };
-        (self.expected + 1).min(room.max(cap.saturating_sub(self.slots)).min(due).max(1))
+    /// A leisurely lane grows to its `share` of the slots, and beyond that by `spare` at a turn.
+    pub fn appetite(&self, share: usize, spare: usize) -> usize {
+        let (cap, allowed) = (self.cap(), share.max(self.slots + spare));
+        let room = if self.is_leisurely() && allowed < cap {
+            allowed - self.slots
+        } else {
+            (cap + self.depth(cap, share)).saturating_sub(self.claimed).max(cap.saturating_sub(self.slots))
+        };
+        (self.expected + 1).min(room.max(1))
     }
 
     /// The requests that it may have in flight.
@@ -146,16 +150,11 @@ impl Lane {
 
     /// Whether it would claim ahead as soon as it had a slot.
     pub fn is_quick(&self) -> bool {
-        self.depth(1) > 0
+        self.depth(1, 0) > 0
     }
 
-    /// Claiming ahead keeps a slot, so a leisurely lane may do it only within its share of them.
-    pub fn may_claim_ahead(&self, fair_share: usize) -> bool {
-        let depth = if self.is_leisurely() && self.slots <= fair_share {
-            self.slots.div_ceil(2)
-        } else {
-            self.depth(self.slots)
-        };
+    pub fn may_claim_ahead(&self, share: usize) -> bool {
+        let depth = self.depth(self.slots, share);
         // Above its cap, which was lowered, the lane has to let runners end.
         depth > 0 && self.slots <= self.concurrency && self.claimed < self.slots + depth
     }
@@ -165,8 +164,12 @@ impl Lane {
         self.latency.filter(|_| self.claims_ahead && self.throttle.is_loose())
     }
 
-    /// The requests that `slots` can finish within the horizon.
-    fn depth(&self, slots: usize) -> usize {
+    /// How much to claim ahead for `slots`: what they can finish within the horizon.
+    fn depth(&self, slots: usize, share: usize) -> usize {
+        // Claiming ahead keeps a slot, so a leisurely lane may do it only within its share of them.
+        if self.is_leisurely() {
+            return if slots <= share { slots.div_ceil(2) } else { 0 };
+        }
         let each =
             self.trusted_latency().map_or(0, |latency| HORIZON.as_micros() / latency.as_micros().max(100));
         slots * each as usize

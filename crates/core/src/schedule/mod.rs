@@ -151,6 +151,7 @@ impl Scheduler {
         let ready: usize =
             self.turns.iter().take(batch / MIN_TURN).map(|owner| self.owners[owner].ready.len()).sum();
         let turn = (batch / ready.max(1)).max(MIN_TURN);
+        let spare = self.slots.free() / ready.max(self.turns.len()).max(1);
         let (mut offers, mut passed_over) = (Vec::new(), Vec::new());
         let (mut left, mut slots_left, mut contended) = (batch, self.slots.free(), false);
         while left > 0
@@ -160,7 +161,7 @@ impl Scheduler {
                 continue;
             }
             let lane = &self.lanes[&endpoint];
-            let wanted = lane.appetite(self.fair_share()).min(turn);
+            let wanted = lane.appetite(self.share_of(lane), spare).min(turn);
             // Rows that could get no slot are not worth reading.
             let needs_slots = !lane.is_quick() && !self.may_claim_ahead(lane);
             let limit = if needs_slots { wanted.min(slots_left) } else { wanted };
@@ -312,12 +313,13 @@ impl Scheduler {
 
     fn may_claim_ahead(&self, lane: &Lane) -> bool {
         !self.contended
-            && lane.may_claim_ahead(self.fair_share())
+            && lane.may_claim_ahead(self.share_of(lane))
             && self.claimed < self.slots.used + MAX_AHEAD
     }
 
-    fn fair_share(&self) -> usize {
-        self.slots.capacity.div_ceil(self.lanes.len().max(1))
+    /// Its slots, if all were dealt evenly to the owners and then to their lanes.
+    fn share_of(&self, lane: &Lane) -> usize {
+        self.slots.capacity.div_ceil(self.owners.len() * self.owners[&lane.owner].lanes)
     }
 
     fn lane(&mut self, endpoint: Uuid) -> (&mut Lane, &mut Owner) {

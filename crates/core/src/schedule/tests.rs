@@ -11,6 +11,7 @@ struct Model {
     in_flight: Vec<Grant>,
     strain: Strain,
     interval: Option<Duration>,
+    rounds: usize,
 }
 
 fn id(endpoint: usize) -> Uuid {
@@ -27,6 +28,7 @@ impl Model {
             in_flight: Vec::new(),
             strain: Strain::Coping,
             interval: None,
+            rounds: 0,
         }
     }
 
@@ -40,6 +42,7 @@ impl Model {
             if !self.scheduler.can_claim() {
                 return;
             }
+            self.rounds += 1;
             for offer in self.scheduler.plan(512) {
                 let concurrency = self.scheduler.slots_per_endpoint;
                 let terms = Terms { concurrency, interval: self.interval, claims_ahead: true, is_off: false };
@@ -126,8 +129,40 @@ fn an_endpoint_that_takes_200_ms_has_work_ahead_for_half_of_its_slots() {
     model.queue("a", 1, 1000, 1000);
     model.claim_all();
     model.answer(Duration::from_millis(200), |_| true);
+    model.rounds = 0;
     model.claim_all();
-    assert_eq!((model.scheduler.slots(), model.claimed_for(1)), (64, 96));
+    assert_eq!((model.scheduler.slots(), model.claimed_for(1), model.rounds), (64, 96, 1));
+}
+
+#[test]
+fn an_endpoint_that_takes_200_ms_gets_free_slots_beyond_its_share_in_one_round() {
+    let mut model = Model::new(LIMITS);
+    (0..500).for_each(|endpoint| model.queue(&endpoint.to_string(), endpoint, 1, 1000));
+    model.queue("a", 500, 1000, 1000);
+    model.claim_all();
+    model.answer(Duration::from_millis(200), |endpoint| endpoint == id(500));
+    model.rounds = 0;
+    model.claim_all();
+    assert_eq!((model.claimed_for(500), model.rounds), (64, 1));
+}
+
+#[test]
+fn an_owner_above_its_share_keeps_no_slot_by_claiming_ahead() {
+    let mut model = Model::new(LIMITS);
+    (0..100).for_each(|endpoint| model.queue("many", endpoint, 1000, 1000));
+    model.queue("one", 100, 1000, 1000);
+    for _ in 0..3 {
+        model.claim_all();
+        model.answer(Duration::from_millis(200), |_| true);
+    }
+    model.claim_all();
+    let lanes = &model.scheduler.lanes;
+    assert_eq!(lanes[&id(100)].slots, 64);
+    assert!(
+        (0..100)
+            .map(|endpoint| &lanes[&id(endpoint)])
+            .all(|lane| lane.slots <= 13 || lane.claimed == lane.slots)
+    );
 }
 
 #[test]

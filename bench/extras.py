@@ -101,16 +101,20 @@ def history(bench: Bench) -> Iterator[Row]:
 
 def handlers(bench: Bench) -> Iterator[Row]:
     for mode in ("sync", "async"):
-        yield Row(f"Inbound through serve to a {mode} handler, per s", inbound.receive_rate(bench.ours(), mode))
+        yield Row(f"Inbound through serve, handled {mode}, per s", inbound.receive_rate(bench.ours(), mode))
 
 
 def slow_commit(bench: Bench) -> Iterator[Row]:
-    usual, sender = bench.drain(bench.ours(100)), bench.ours(100)
+    def measure() -> tuple[float, float]:
+        return bench.drain(bench.ours(100)), inbound.receive_rate(bench.ours())
+
+    usual = measure()
     for setting in ("commit_delay = 3000", "commit_siblings = 0"):
-        sender.connection.execute(f"ALTER SYSTEM SET {setting}")
-    yield Row("Drain when each flush takes 3 ms longer, per s", bench.drain(sender), "usual", usual)
+        bench.cluster.execute(f"ALTER SYSTEM SET {setting}")
+    for name, slowed, rate in zip(["Drain", "Inbound"], measure(), usual, strict=True):
+        yield Row(f"{name} when each flush takes 3 ms longer, per s", slowed, "usual", rate)
     for name in ("commit_delay", "commit_siblings"):
-        sender.connection.execute(f"ALTER SYSTEM RESET {name}")
+        bench.cluster.execute(f"ALTER SYSTEM RESET {name}")
 
 
 GROUPS = {each.__name__: each for each in [shapes, bulk, history, handlers, slow_commit]}

@@ -65,6 +65,11 @@ class Bench:
     def median(self, label: str, measure: Callable[[], float], *measured: float) -> float:
         return Median.of(label, [*measured, *(measure() for _ in range(self.runs - len(measured)))])
 
+    def in_turns(self, measures: dict[str, Callable[[], float]]) -> list[float]:
+        """A median for each. Their runs alternate, so that the machine's drift falls on all alike."""
+        rounds = [[measure() for measure in measures.values()] for _ in range(self.runs)]
+        return [Median.of(label, runs) for label, runs in zip(measures, zip(*rounds, strict=True), strict=True)]
+
     def ours(self, endpoints: int = 1, scheme: str = "http", path: str = "", options: str = "") -> Angarium:
         return Angarium(self.cluster, self.nginx.origin(scheme) + path, endpoints, options)
 

@@ -35,21 +35,26 @@ def live(bench: Bench) -> Iterator[Row]:
     yield Row(label, bench.median(label, lambda: measure(bench.ours())), JOB, bench.best_baseline(measure), at_least=3)
 
 
-def plain_inserts(bench: Bench) -> float:
-    return bench.median("plain INSERT", lambda: workloads.insert_rate(bench.ours(), bench.count // 2))
+def beside_plain_inserts(bench: Bench, label: str, measure: Callable[[], float], at_least: float) -> Row:
+    peer = "plain INSERT"
+    ours, theirs = bench.in_turns({label: measure, peer: lambda: workloads.insert_rate(bench.ours(), bench.count // 2)})
+    return Row(label, ours, peer, theirs, at_least=at_least)
 
 
 def dispatch(bench: Bench) -> Iterator[Row]:
     label, count = "Dispatch to one endpoint, per s", bench.count // 2
-    ours = bench.median(label, lambda: workloads.enqueue_rate(bench.ours(), count))
-    yield Row(label, ours, "plain INSERT", plain_inserts(bench), at_least=0.8)
+    yield beside_plain_inserts(bench, label, lambda: workloads.enqueue_rate(bench.ours(), count), 0.8)
 
     def trigger(body: str) -> float:
         return workloads.trigger_time(bench.ours(1000), body, count)
 
     label = "Trigger with no subscriber, µs per row"
-    ours = bench.median(label, partial(trigger, "angarium.dispatch('invoice.paid', NEW.data, NEW.account)"))
-    look_up = bench.median("one look-up", partial(trigger, "FROM accounts WHERE id = NEW.account"))
+    ours, look_up = bench.in_turns(
+        {
+            label: partial(trigger, "angarium.dispatch('invoice.paid', NEW.data, NEW.account)"),
+            "one look-up": partial(trigger, "FROM accounts WHERE id = NEW.account"),
+        }
+    )
     yield Row(label, ours, "one look-up", look_up, at_most=1.5)
 
 
@@ -66,9 +71,10 @@ def latency(bench: Bench) -> Iterator[Row]:
         partial(BaselineJob, bench.cluster, stopwatch.origin),
         beside_a_backlog,
     ]
+    rounds = [[workloads.latency(make(), stopwatch, 300) for make in senders] for _ in range(bench.runs)]
     ours, theirs, crowded = (
         [Median.of(name, each) for name, each in zip(["p50", "p99"], zip(*runs, strict=True), strict=True)]
-        for runs in ([workloads.latency(make(), stopwatch, 300) for _ in range(bench.runs)] for make in senders)
+        for runs in zip(*rounds, strict=True)
     )
     for index, name in enumerate(["p50", "p99"]):
         yield Row(f"Enqueue to receiver at 20/s, {name} ms", ours[index], JOB, theirs[index], at_most=0.5)
@@ -91,10 +97,13 @@ def slow(bench: Bench) -> Iterator[Row]:
         add_hanging_backlog(bench, sender, backlog)
         return workloads.drain(sender, bench.nginx, bench.count, is_alone=False)
 
-    alone = bench.median("99 endpoints alone", partial(beside, 0))
-    for backlog in (bench.count // 100, bench.count * 10):
-        label = f"Drain beside a hanging endpoint with {backlog:,} queued"
-        yield Row(label, bench.median(label, partial(beside, backlog)), "alone", alone, at_least=0.9)
+    crowded = {
+        f"Drain beside a hanging endpoint with {backlog:,} queued": partial(beside, backlog)
+        for backlog in (bench.count // 100, bench.count * 10)
+    }
+    alone, *rates = bench.in_turns({"99 endpoints alone": partial(beside, 0), **crowded})
+    for label, rate in zip(crowded, rates, strict=True):
+        yield Row(label, rate, "alone", alone, at_least=0.9)
 
 
 HISTORY = """
@@ -142,8 +151,7 @@ def snapshot(bench: Bench) -> Iterator[Row]:
 
 def serve(bench: Bench) -> Iterator[Row]:
     label = "Inbound through serve, 32 connections, per s"
-    rate = bench.median(label, lambda: inbound.receive_rate(bench.ours()))
-    yield Row(label, rate, "plain INSERT", plain_inserts(bench), at_least=0.45)
+    yield beside_plain_inserts(bench, label, lambda: inbound.receive_rate(bench.ours()), 0.45)
 
 
 def idle(bench: Bench) -> Iterator[Row]:

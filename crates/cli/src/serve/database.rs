@@ -52,7 +52,7 @@ impl Database {
         Ok(Self { overdue, pool, tls, is_failing: false.into() })
     }
 
-    pub fn size(&self) -> usize {
+    pub fn max_connections(&self) -> usize {
         self.pool.status().max_size
     }
 

@@ -40,7 +40,7 @@ pub struct Inbound {
 impl Inbound {
     /// The two have their own connections, so that slow handlers hold up no batch.
     pub fn start(alone: Database, batched: Database) -> Self {
-        let connections = batched.size();
+        let connections = batched.max_connections();
         let (waiting, queue) = mpsc::channel(BATCH * connections);
         let shared = Arc::new((batched, Mutex::new(queue)));
         for shared in std::iter::repeat_n(shared, connections) {

@@ -30,9 +30,8 @@ VERSIONS ?= 15 16 17 18
 test-versions:
 	@scripts/test-versions $(VERSIONS)
 
-# Needs Citus in the server of PG_CONFIG.
 test-citus: build
-	@scripts/setup test
+	@scripts/setup citus test
 	$(VENV)/pytest --numprocesses 2 --citus --override-ini 'python_files=test_*.py on_citus.py' $(PYTEST_ARGS)
 
 FUZZ_SECONDS ?= 300
@@ -64,7 +63,7 @@ bench: build
 	@$(VENV)/python -m bench $(BENCH_ARGS)
 
 bench-citus: build
-	@scripts/setup test
+	@scripts/setup citus test
 	@$(VENV)/python -m bench.citus
 
 clean:

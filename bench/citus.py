@@ -12,9 +12,9 @@ from tests.harness.waiting import wait_for
 
 from .nginx import running_nginx
 from .senders import DATABASE, Angarium
-from .workloads import cpu_seconds, finish, payload
+from .workloads import cpu_seconds, finish, payload, pgbench
 
-COUNT, OWNERS, SHARDS = 200_000, 1000, 4
+COUNT, DISPATCHES, OWNERS, SHARDS = 200_000, 20_000, 1000, 4
 DELIVERED = r'angarium_attempts_total\{(?=[^}]*"delivered")[^}]*node="([^"]+)"[^}]*\} (\d+)'
 
 
@@ -59,12 +59,22 @@ def main() -> None:
             finish(sender, nginx, before, COUNT)
             shares = re.findall(DELIVERED, sender.value("SELECT angarium.metrics()"))
 
+        for server in servers:
+            server.execute("ALTER SYSTEM RESET log_statement")
+            server.reload()
+        dispatch = f"SELECT {sender.enqueue(f'(random() * {OWNERS - 1})::int', payload())}"
+        before_dispatch = [server_cpu(server) for server in servers]
+        rate = pgbench(sender, dispatch, DISPATCHES)
+        wait_for(lambda: sender.value("SELECT count(*) FROM angarium_internal.queue") == DISPATCHES)
+        each = [(server_cpu(s) - spent) / DISPATCHES * 1e6 for s, spent in zip(servers, before_dispatch, strict=True)]
+
     for node, count in shares:
         print(f"{node} delivered {int(count) / COUNT:.1%}")
     print(
         f"CPU per delivery: coordinator {cpu[0] / measured * 1e6:.2f} µs, nodes {sum(cpu[1:]) / measured * 1e6:.1f} µs"
     )
     print(f"Statements between servers: {queries} for {measured:,} deliveries")
+    print(f"Dispatch: {rate:,.0f} per s; CPU for each: coordinator {each[0]:.0f} µs, nodes {sum(each[1:]):.0f} µs")
 
 
 if __name__ == "__main__":

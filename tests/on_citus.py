@@ -71,6 +71,18 @@ def test_distributing_keeps_history_and_each_node_sends_only_its_own(fresh, rece
     assert (len(shares), len(receiver.requests), reader.troubles()) == (2, 2 * OWNERS, set())
 
 
+def test_a_shards_worker_sends_no_statement_to_a_server_in_its_rounds(fresh, receiver):
+    fresh.endpoint(receiver.url())
+    fresh.call("distribute")
+    for node in fresh.cluster.nodes:
+        node.execute("ALTER SYSTEM SET log_statement = 'all'")
+        node.reload()
+    # In one line, each delivery takes a round of its own.
+    fresh.run("SELECT angarium.dispatch('a', '1', ordering_key => 'k') FROM generate_series(1, 400)")
+    receiver.wait(400)
+    assert sum(node.log().count("LOG:  statement") for node in fresh.cluster.nodes) < 200
+
+
 def test_dispatch_commits_with_the_applications_writes_on_any_node(db, receiver):
     give_each_owner_an_endpoint(db, receiver)
     db.run("CREATE TABLE orders (account bigint, id int, UNIQUE (account, id) INITIALLY DEFERRED)")

@@ -223,3 +223,52 @@ def test_the_portal_can_be_embedded(db, portal, server, receiver):
     page.goto(receiver.url())
     expect(page.frame_locator("iframe").get_by_text("No endpoints yet")).to_be_visible()
     expect(page.frame_locator("iframe").locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
+
+
+def test_each_frame_and_history_entry_keeps_its_own_account(db, portal, server, receiver):
+    links = {}
+    for name in "AB":
+        db.endpoint(receiver.url(), owner=name, name=f"Endpoint of {name}")
+        links[name] = f"{server}/portal#token={db.call('create_token', name, name=f'Account {name}')[0]}"
+    page = portal()
+    for names in ("A", "B", "AB"):
+        frames = "".join(
+            f'<iframe id="{name}" src="{links[name]}" width="900" height="500"></iframe>' for name in names
+        )
+        page.route(
+            f"{server}/host/{names}",
+            lambda route, _, frames=frames: route.fulfill(body=frames, content_type="text/html"),
+        )
+
+    def shows(view, name):
+        expect(view.locator("#account")).to_have_text(f"Account {name}")
+        expect(view.get_by_text(f"Endpoint of {name}").first).to_be_visible()
+
+    for name in "AB":
+        page.goto(f"{server}/host/{name}")
+        shows(page.frame_locator(f"#{name}"), name)
+    page.go_back()
+    shows(page.frame_locator("#A"), "A")
+
+    page.goto(f"{server}/host/AB")
+    for name in "AB":
+        shows(page.frame_locator(f"#{name}"), name)
+    for name in "AB":
+        page.frame_locator(f"#{name}").get_by_text(f"Endpoint of {name}").click()
+        expect(page.frame_locator(f"#{name}").get_by_role("button", name="Pause")).to_be_visible()
+    for frame in page.main_frame.child_frames:
+        with frame.expect_navigation():
+            frame.evaluate("location.reload()")
+    for name in "AB":
+        shows(page.frame_locator(f"#{name}"), name)
+
+    for name in "AB":
+        page.goto(links[name])
+        shows(page, name)
+    page.go_back()
+    shows(page, "A")
+    page.reload()
+    shows(page, "A")
+    page.goto(f"{server}/host/A")
+    page.goto(f"{server}/portal")
+    expect(page.get_by_text("Your session has ended")).to_be_visible()

@@ -28,23 +28,21 @@ export class ApiError extends Error {
   }
 }
 
-let token = "";
+/** The token of the current history entry. One in the URL's fragment, which a browser sends to no server, comes first. */
+function tokenOfEntry() {
+  const given = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (given !== null) history.replaceState({ token: given.trim() }, "", "#/");
+  return /** @type {string | undefined} */ (history.state?.token);
+}
 
-/**
- * Takes a token out of the URL's fragment, which a browser sends to no server. Returns whether there was one.
- * It is kept for this tab, so that a reload works.
- */
-export function adoptToken() {
-  const given = new URLSearchParams(location.hash.slice(1)).get("token")?.trim();
-  if (given) history.replaceState(null, "", "#/");
-  token = given || token;
-  try {
-    token ||= sessionStorage.getItem("angarium-token") ?? "";
-    sessionStorage.setItem("angarium-token", token);
-  } catch {
-    // A frame may be denied storage.
-  }
-  return Boolean(given);
+// A page shows one account for as long as it is loaded. The token is kept in the frame's own history,
+// so that a reload works, and no other frame or entry of the tab can see or replace it.
+const token = tokenOfEntry() ?? "";
+
+/** Whether the current history entry is this page's account's. A new entry, made by a link, becomes so. */
+export function claimEntry() {
+  if (tokenOfEntry() === undefined) history.replaceState({ token }, "");
+  return history.state.token === token;
 }
 
 /** @param {string} method @param {string} path @param {object} [body] */

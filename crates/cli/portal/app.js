@@ -1,6 +1,6 @@
 // Chooses the screen for the URL's fragment.
 
-import { adoptToken, ApiError, call } from "./api.js";
+import { ApiError, call, claimEntry } from "./api.js";
 import { deliveryScreen } from "./delivery.js";
 import { byId, fill, h } from "./dom.js";
 import { endpointScreen } from "./endpoint.js";
@@ -23,7 +23,7 @@ let policy;
 let latest = 0;
 
 async function load() {
-  if (adoptToken() || !policy) policy = /** @type {Context["policy"]} */ ((await call("GET", "token")).token);
+  policy ??= /** @type {Context["policy"]} */ ((await call("GET", "token")).token);
   fill(byId("account"), policy.name);
   const [pattern, screen] = SCREENS.find(([each]) => each.test(location.hash)) ?? [/$/, endpointsScreen];
   return screen({ policy, id: location.hash.match(pattern)?.[1] ?? "", redraw: draw });
@@ -52,5 +52,15 @@ async function draw() {
 const theme = new URLSearchParams(location.search).get("theme");
 if (theme === "light" || theme === "dark") document.documentElement.style.colorScheme = theme;
 
-addEventListener("hashchange", () => draw().then(() => scrollTo(0, 0)));
+function leaveIfForeign() {
+  if (claimEntry()) return false;
+  document.body.replaceChildren();
+  location.reload();
+  return true;
+}
+
+// Two accounts' entries can have the same URL, and a step between those changes no fragment.
+addEventListener("popstate", leaveIfForeign);
+addEventListener("hashchange", () => leaveIfForeign() || draw().then(() => scrollTo(0, 0)));
+claimEntry();
 await draw();

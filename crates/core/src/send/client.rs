@@ -10,13 +10,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use jiff::Timestamp;
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
 use super::Allowance;
 use super::connection::{self, Connection, ExchangeError};
 use super::pool::{HostPool, Pool};
 use super::proxy::{self, Proxy};
+use super::quota::Socket;
 use super::resolver::{Nameservers, Resolver};
 use super::tls::Trust;
 use super::tokens::{Token, Tokens};
@@ -204,6 +204,12 @@ impl Client {
                     open_by = Instant::now() + site.open_timeout;
                 }
                 Err(ExchangeError::Http(error)) => return Err(transport("request failed", &error)),
+                // It counts as a timeout, which it would have become, so that the breaker opens.
+                Err(ExchangeError::Flood) => {
+                    return Err(Failure::Timeout(
+                        "gave up: the receiver kept sending, with no final status".into(),
+                    ));
+                }
                 Err(ExchangeError::Timeout) => return Err(timed_out("response", site.http_timeout)),
             }
         }
@@ -214,7 +220,6 @@ impl Client {
         let open = async {
             let connect = |address| self.connect(SocketAddr::new(address, origin.port), by);
             let (peer, socket) = connection::connect_any(addresses, by, connect).await?;
-            socket.set_nodelay(true)?;
             let trust = || self.trust.get_or_init(|| Trust::load(self.options.ca_file.as_deref()));
             let tls = origin.tls.then(|| trust().connector(site.identity.as_ref())).transpose()?;
             Connection::open(peer, socket, &origin.host, tls).await
@@ -223,11 +228,11 @@ impl Client {
         opened.map_err(|error| transport("could not connect", &error))
     }
 
-    async fn connect(&self, peer: SocketAddr, by: Instant) -> io::Result<TcpStream> {
-        let Some(proxy) = &self.options.proxy else { return TcpStream::connect(peer).await };
+    async fn connect(&self, peer: SocketAddr, by: Instant) -> io::Result<Socket> {
+        let Some(proxy) = &self.options.proxy else { return Socket::connect(peer).await };
         let reach = async {
             let addresses = self.addresses(&proxy.0, by).await.map_err(io::Error::other)?;
-            let connect = |address| TcpStream::connect((address, proxy.0.origin.port));
+            let connect = |address| Socket::connect(SocketAddr::new(address, proxy.0.origin.port));
             connection::connect_any(&addresses, by, connect).await
         };
         // Endpoints' owners read this error, and the proxy's name is not theirs to know.

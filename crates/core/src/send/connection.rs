@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::io;
 use std::net::IpAddr;
 use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -14,12 +15,12 @@ use hyper::{HeaderMap, Method, Request};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
 use super::Allowance;
 use super::http2::Share;
+use super::quota::{self, Quota, Socket};
 use crate::attempt::Response;
 use crate::destination::Destination;
 use crate::text;
@@ -27,6 +28,9 @@ use crate::text;
 /// Bounds what a receiver can make a connection hold, and so the size of a response's head.
 const MAX_BUFFER_BYTES: usize = 128 * 1024;
 const MAX_RESPONSE_HEADERS: usize = 512;
+
+/// Such as `100 Continue` and `103 Early Hints`. Each takes far longer to parse than to send.
+const MAX_INTERIM_RESPONSES: usize = 16;
 
 /// hyper's half of a connection. It is polled by the request that uses it, not by a task of its
 /// own, so dropping a connection closes its socket at once and descriptors can be counted.
@@ -53,6 +57,7 @@ impl Driver {
 pub struct Connection {
     pub peer: IpAddr,
     protocol: Protocol,
+    quota: Quota,
     /// Holds nothing for HTTP/2, which runs in a task of its own.
     driver: Driver,
 }
@@ -65,31 +70,35 @@ enum Protocol {
 pub enum ExchangeError {
     Http(hyper::Error),
     Timeout,
+    /// The receiver kept sending, and never came to a status.
+    Flood,
 }
 
 impl Connection {
     pub async fn open(
         peer: IpAddr,
-        socket: TcpStream,
+        socket: Socket,
         host: &str,
         tls: Option<TlsConnector>,
     ) -> io::Result<Self> {
-        let Some(tls) = tls else { return Self::http1(peer, socket).await };
+        let quota = socket.quota.clone();
+        let Some(tls) = tls else { return Self::http1(peer, socket, quota).await };
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         let stream = tls.connect(name, socket).await?;
         match stream.get_ref().1.alpn_protocol() {
-            Some(b"h2") => Ok(Self::http2(peer, Share::open(stream).await.map_err(io::Error::other)?)),
-            _ => Self::http1(peer, stream).await,
+            Some(b"h2") => Ok(Self::http2(peer, Share::open(stream, quota).await.map_err(io::Error::other)?)),
+            _ => Self::http1(peer, stream, quota).await,
         }
     }
 
     pub fn http2(peer: IpAddr, share: Share) -> Self {
-        Self { peer, protocol: Protocol::Http2(share), driver: Driver(None) }
+        Self { peer, quota: share.quota(), protocol: Protocol::Http2(share), driver: Driver(None) }
     }
 
     async fn http1(
         peer: IpAddr,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        quota: Quota,
     ) -> io::Result<Self> {
         // The status line decides an outcome, so a sloppy header must not turn a 200 into a retry.
         let (requests, driver) = http1::Builder::new()
@@ -101,7 +110,7 @@ impl Connection {
             .handshake(TokioIo::new(stream))
             .await
             .map_err(io::Error::other)?;
-        Ok(Self { peer, protocol: Protocol::Http1(requests), driver: Driver(Some(Box::pin(driver))) })
+        Ok(Self { peer, quota, protocol: Protocol::Http1(requests), driver: Driver(Some(Box::pin(driver))) })
     }
 
     pub fn is_reusable(&self) -> bool {
@@ -129,6 +138,12 @@ impl Connection {
             }
         };
         *request.headers_mut() = headers;
+        let (quota, seen) = (self.quota.clone(), AtomicUsize::new(0));
+        hyper::ext::on_informational(&mut request, move |_| {
+            if seen.fetch_add(1, Relaxed) >= MAX_INTERIM_RESPONSES {
+                quota.revoke();
+            }
+        });
         request
     }
 
@@ -140,6 +155,10 @@ impl Connection {
         max_body_bytes: usize,
         mut allowance: Allowance,
     ) -> Result<Response, ExchangeError> {
+        // Framing may take as much again as a body, and HTTP/2 acknowledges what it is sent.
+        let sent = hyper::body::Body::size_hint(request.body()).lower() as usize;
+        let bytes = quota::HEAD_BYTES + 2 * max_body_bytes + sent / 16;
+        self.quota.grant(bytes, self.share().map_or(1, Share::users));
         let (mut head, mut body, mut complete) = (None, Vec::new(), false);
         let talk = async {
             let response = match &mut self.protocol {
@@ -174,6 +193,7 @@ impl Connection {
                 body: text::storable(&body, max_body_bytes),
                 allowance,
             }),
+            (None, _) if self.quota.is_spent() => Err(ExchangeError::Flood),
             (None, Ok(Err(error))) => Err(ExchangeError::Http(error)),
             (None, _) => Err(ExchangeError::Timeout),
         }
@@ -181,11 +201,11 @@ impl Connection {
 }
 
 /// Tries the addresses in turn. Each gets half the time that is left, and the last gets all of it.
-pub async fn connect_any<F: Future<Output = io::Result<TcpStream>>>(
+pub async fn connect_any<F: Future<Output = io::Result<Socket>>>(
     addresses: &[IpAddr],
     deadline: Instant,
     connect: impl Fn(IpAddr) -> F,
-) -> io::Result<(IpAddr, TcpStream)> {
+) -> io::Result<(IpAddr, Socket)> {
     let (&last, others) = addresses.split_last().ok_or(io::ErrorKind::AddrNotAvailable)?;
     let mut first_error = None;
     for &address in others {

@@ -14,6 +14,8 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 
+use super::quota::Quota;
+
 /// More requests than this open another connection, whatever the receiver would allow.
 const MAX_STREAMS: usize = 100;
 
@@ -31,6 +33,7 @@ pub struct Share {
 struct State {
     /// The requests that it takes at once; zero when it takes no more.
     streams: AtomicUsize,
+    quota: Quota,
     /// They are aborted on drop. Left to itself, hyper keeps the socket for as long as the receiver stalls.
     tasks: Mutex<JoinSet<()>>,
 }
@@ -48,8 +51,11 @@ impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Spawner {
 }
 
 impl Share {
-    pub async fn open(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> hyper::Result<Self> {
-        let state = Arc::new(State { streams: MAX_STREAMS.into(), tasks: Mutex::default() });
+    pub async fn open(
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        quota: Quota,
+    ) -> hyper::Result<Self> {
+        let state = Arc::new(State { streams: MAX_STREAMS.into(), quota, tasks: Mutex::default() });
         let spawner = Spawner(Arc::downgrade(&state));
         let (requests, mut driver) = http2::Builder::new(spawner.clone())
             // Until the receiver has said how many it takes.
@@ -67,9 +73,18 @@ impl Share {
         Ok(Self { requests, state })
     }
 
+    pub fn quota(&self) -> Quota {
+        self.state.quota.clone()
+    }
+
+    /// The requests under way, and one for the pool.
+    pub fn users(&self) -> usize {
+        Arc::strong_count(&self.state)
+    }
+
     /// Asked of the pool's share.
     pub fn has_room(&self) -> bool {
-        Arc::strong_count(&self.state) <= self.state.streams.load(Relaxed)
+        self.users() <= self.state.streams.load(Relaxed)
     }
 
     pub fn is_open(&self) -> bool {

@@ -9,6 +9,7 @@ mod connection;
 mod http2;
 mod pool;
 mod proxy;
+mod quota;
 mod resolver;
 mod tls;
 mod tokens;

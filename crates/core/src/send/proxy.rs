@@ -12,8 +12,8 @@ use hyper::Request;
 use hyper::client::conn::http1;
 use hyper::header::{HOST, PROXY_AUTHORIZATION};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 
+use super::quota::Socket;
 use crate::destination::Destination;
 use crate::refusal::Refusal;
 use crate::{headers, text};
@@ -39,10 +39,10 @@ impl FromStr for Proxy {
 
 /// Turns a socket to the proxy into one to `target`.
 pub(super) async fn tunnel(
-    socket: TcpStream,
+    socket: Socket,
     target: SocketAddr,
     auth_file: Option<&Path>,
-) -> io::Result<TcpStream> {
+) -> io::Result<Socket> {
     let mut request = Request::connect(target.to_string()).header(HOST, target.to_string());
     if let Some(file) = auth_file {
         let unreadable =

@@ -4,7 +4,7 @@ export PG_CONFIG
 
 VENV := target/venv/bin
 
-.PHONY: build install package demo test test-server test-versions test-citus lint fuzz bench bench-citus soak clean
+.PHONY: build install package demo test test-server test-versions test-upgrade test-citus lint fuzz bench bench-citus soak clean
 
 build:
 	@scripts/setup build
@@ -30,6 +30,15 @@ VERSIONS ?= 15 16 17 18
 test-versions:
 	@scripts/test-versions $(VERSIONS)
 
+# The commit of 0.1.0.
+RELEASE := b61bf18
+test-upgrade:
+	rm -rf target/earlier/source && mkdir -p target/earlier/source target/earlier/target
+	git archive $(RELEASE) | tar --extract --directory target/earlier/source
+	ln -s ../target target/earlier/source/target
+	$(MAKE) --directory target/earlier/source build
+	RELEASE_SOURCE=$(CURDIR)/target/earlier/source $(MAKE) test-server PYTEST_ARGS=tests/in_place.py
+
 test-citus: build
 	@scripts/setup citus test
 	$(VENV)/pytest --numprocesses 2 --citus --override-ini 'python_files=test_*.py on_citus.py' $(PYTEST_ARGS)
@@ -52,7 +61,7 @@ lint: build
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
-	$(VENV)/pytest tests/lint_sql.py
+	$(VENV)/pytest --timeout 900 tests/lint_sql.py tests/lint_lifetimes.py
 	$(VENV)/shellcheck --external-sources scripts/* .ci/run
 	PATH="$(CURDIR)/target/node/bin:$$PATH" oxlint --deny-warnings bench/baseline-job/worker.js crates/cli/portal examples/*.mjs
 	PATH="$(CURDIR)/target/node/bin:$$PATH" tsc --project crates/cli/portal/jsconfig.json

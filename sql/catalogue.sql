@@ -18,6 +18,7 @@ BEGIN
     IF wire_type IS NOT NULL THEN
         wire_type := angarium_internal.parse_event_name(wire_type);
     END IF;
+    PERFORM angarium_internal.check_printable('JSON Schema', schema);
     PERFORM angarium_internal.check_schema(schema::text);
     INSERT INTO angarium_internal.event_types
     VALUES (name, description, wire_type, schema, angarium_internal.new_id(), clock_timestamp())

@@ -82,6 +82,7 @@ BEGIN
         END IF;
     END IF;
     IF oauth IS NOT NULL THEN
+        PERFORM angarium_internal.check_printable('oauth', oauth);
         endpoint.token_url := angarium_internal.parse_oauth(oauth::text);
         endpoint.sealed_oauth := angarium_internal.seal(endpoint.id, 'oauth', oauth::text);
     ELSIF endpoint.token_url IS NOT NULL AND angarium_internal.is_elsewhere(before.url, endpoint.url) THEN

@@ -38,6 +38,12 @@ CREATE FUNCTION angarium_internal.configure(
 ) RETURNS angarium_internal.endpoints
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM angarium_internal.check_printable('custom_headers', custom_headers), angarium_internal.check_printable('signing', signing);
+    -- It is measured exactly once it is printed, which for a few numbers such as 1e131071 is safe.
+    IF pg_column_size(filter) > 16384 THEN
+        RAISE EXCEPTION 'filter is longer than 2048 characters'
+            USING ERRCODE = 'program_limit_exceeded', HINT = 'Use a shorter filter.';
+    END IF;
     IF length(name) > 255 THEN
         RAISE EXCEPTION 'endpoint name is longer than 255 characters'
             USING ERRCODE = 'program_limit_exceeded', HINT = 'Use a shorter name.';

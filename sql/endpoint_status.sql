@@ -9,7 +9,8 @@ BEGIN
         RETURN;
     END IF;
     UPDATE angarium_internal.endpoints e
-    SET status = new_status, status_changed_at = moment, updated_at = moment
+    SET status = new_status, status_changed_at = moment, updated_at = moment,
+        left_unverified = new_status <> 'enabled' AND (e.status = 'unverified' OR e.left_unverified)
     WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
     PERFORM angarium_internal.note_change(endpoint.id, endpoint.owner);
 
@@ -57,13 +58,14 @@ $$;
 SELECT angarium_internal.describe('verify_endpoint', 'Enables an unverified endpoint. Any other status stays.');
 
 -- Applies a batch of the worker's results to their endpoint. Returns false, having done nothing,
--- if another transaction holds the row.
+-- if another transaction holds the row. `succeeded_at` is the URL of the last success, if there was one.
 CREATE FUNCTION angarium_internal.count_results(
-    endpoint_id uuid, endpoint_owner text, succeeded boolean, failures integer, gone boolean, disable_after integer
+    endpoint_id uuid, endpoint_owner text, succeeded_at text, failures integer, gone boolean, disable_after integer
 ) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = auto AS $$
 DECLARE
     endpoint angarium_internal.endpoints;
+    succeeded boolean := succeeded_at IS NOT NULL;
     has_recovered boolean;
 BEGIN
     SELECT succeeded AND consecutive_failures > 0 AND status = 'enabled' INTO has_recovered
@@ -80,7 +82,8 @@ BEGIN
     END IF;
     PERFORM angarium_internal.set_status(endpoint, CASE
         WHEN gone THEN 'gone'
-        WHEN endpoint.status = 'unverified' AND succeeded THEN 'enabled'
+        -- An answer from where it used to be says nothing of where it is now.
+        WHEN endpoint.status = 'unverified' AND succeeded_at = endpoint.url THEN 'enabled'
         WHEN endpoint.status = 'enabled' AND endpoint.consecutive_failures >= disable_after THEN 'disabled'
         ELSE endpoint.status
     END);

@@ -2,9 +2,6 @@ CREATE FUNCTION angarium_internal.server_state()
 RETURNS TABLE (library_version text, is_short_of_slots boolean)
 LANGUAGE c AS 'MODULE_PATHNAME', 'server_state_wrapper';
 
-CREATE TYPE angarium.finding AS (name text, ok boolean, detail text, hint text);
-COMMENT ON TYPE angarium.finding IS 'A row of health().';
-
 -- Passes, with `fine` as its detail, unless there is a `problem`.
 CREATE FUNCTION angarium_internal.finding(name text, fine text, problem text, hint text) RETURNS angarium.finding
 IMMUTABLE LANGUAGE sql
@@ -52,6 +49,11 @@ BEGIN
                    WHERE datname = current_database() AND backend_type ^@ 'angarium' AND query ^@ 'waiting after an error' LIMIT 1)
         END,
         'See the server''s log. Look for a full disk, a lock on angarium''s tables, or too low a max_worker_processes.');
+    RETURN NEXT angarium_internal.finding('history',
+        format('history takes %s; about %s was added in the %s since the server started',
+               pg_size_pretty(angarium_internal.history_bytes()), pg_size_pretty(angarium_internal.history_added()),
+               date_trunc('second', clock_timestamp() - pg_postmaster_start_time())),
+        NULL, NULL);
     RETURN QUERY SELECT f.* FROM angarium_internal.finding('outbox', 'nothing waits to be relayed',
         (SELECT 'events have waited since ' || date_trunc('second', min(created_at)) || ' to be relayed to their nodes'
          FROM angarium_internal.outbox WHERE created_at < now() - interval '1 minute'),

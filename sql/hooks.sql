@@ -21,9 +21,6 @@ $$;
 SELECT angarium_internal.describe('set_url_predicate',
     'Sets the function(url text) that must return true at registration and before each attempt. NULL removes it.');
 
--- What the hooks say about one attempt.
-CREATE TYPE angarium_internal.hook_answer AS (blocked boolean, error text, timed_out boolean, headers jsonb);
-
 CREATE FUNCTION angarium_internal.ask_url_predicate(endpoint angarium_internal.endpoints)
 RETURNS angarium_internal.hook_answer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

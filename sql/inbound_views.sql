@@ -20,12 +20,3 @@ SELECT i.id, i.owner, i.source, i.key, i.message_id, i.state, i.error, i.attempt
 FROM angarium_internal.inbox i
 LEFT JOIN angarium_internal.inbox_queue q ON (q.id, q.owner) = (i.id, i.owner);
 COMMENT ON VIEW angarium.inbox IS 'Verified messages, with their raw bytes and what became of them.';
-
-CREATE TYPE angarium.request AS (
-    id uuid, source text, owner text, key text, message_id text, method text, url text,
-    headers jsonb, params jsonb, body bytea, payload jsonb, secret text
-);
-COMMENT ON TYPE angarium.request IS 'A request as a user''s function gets it. Only a verifier is given the secret.';
-
-CREATE TYPE angarium.response AS (status integer, headers jsonb, body text);
-COMMENT ON TYPE angarium.response IS 'What receive returns, and what a sync handler may return to shape it.';

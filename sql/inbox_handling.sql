@@ -48,7 +48,7 @@ BEGIN
     -- A deferred constraint would be checked at the commit, with the rights of whoever commits.
     -- This fires the triggers that the caller has deferred so far, so it has to run as the caller.
     SELECT * INTO call FROM angarium_internal.run_as(
-        pg_get_userbyid(angarium_internal.caller()), '"$user", public', 'SET CONSTRAINTS ALL IMMEDIATE', '');
+        pg_get_userbyid(angarium_internal.first_caller()), '"$user", public', 'SET CONSTRAINTS ALL IMMEDIATE', '');
     IF call.error IS NOT NULL THEN
         RAISE EXCEPTION 'a deferred constraint failed: %', call.error
             USING ERRCODE = 'integrity_constraint_violation', HINT = 'Call receive in a transaction of its own.';

@@ -1,11 +1,29 @@
-CREATE FUNCTION angarium_internal.render_metrics(queue_rows bigint) RETURNS text
-STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'render_metrics_wrapper';
+CREATE FUNCTION angarium_internal.metrics_text(queue_rows bigint, history_bytes bigint) RETURNS text
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'metrics_text_wrapper';
+
+CREATE FUNCTION angarium_internal.history_added() RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'history_added_wrapper';
+
+-- The tables that hold a table's rows on this server: itself, and under Citus its shards.
+CREATE FUNCTION angarium_internal.stored_in(name text) RETURNS SETOF regclass
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT to_regclass('angarium_internal.' || name || suffix)
+    FROM (SELECT '' UNION ALL SELECT '_' || id FROM angarium_internal.shards_here()
+          WHERE relation = to_regclass('angarium_internal.' || name)) AS tables (suffix);
+END;
+
+CREATE FUNCTION angarium_internal.history_bytes() RETURNS bigint
+LANGUAGE sql
+RETURN (SELECT sum(pg_total_relation_size(stored))
+        FROM unnest('{events, idempotency_keys, missed, queue, finished, attempts, callback_runs, inbox}'::text[]) name,
+             angarium_internal.stored_in(name) stored);
 
 CREATE FUNCTION angarium_internal.server_metrics() RETURNS text
 LANGUAGE sql
-RETURN angarium_internal.render_metrics((
-    SELECT sum(pg_stat_get_live_tuples(to_regclass('angarium_internal.queue' || suffix)))::bigint
-    FROM (SELECT '' UNION ALL SELECT '_' || id FROM angarium_internal.queue_shards) AS queues (suffix)));
+RETURN angarium_internal.metrics_text(
+    (SELECT sum(pg_stat_get_live_tuples(stored))::bigint FROM angarium_internal.stored_in('queue') stored),
+    angarium_internal.history_bytes());
 
 -- Every server has the same lines in the same order. Those of Citus's other nodes get a label.
 CREATE FUNCTION angarium_internal.sending_metrics() RETURNS text
@@ -38,4 +56,3 @@ SELECT angarium_internal.describe('metrics', 'This database''s counters as Prome
 
 CREATE FUNCTION angarium_internal.reset_metrics() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'reset_metrics_wrapper';
-SELECT angarium_internal.reset_metrics();

@@ -21,9 +21,6 @@ $$;
 SELECT angarium_internal.describe('decline',
     'In a handler: undoes its writes and ends the message, which is still acknowledged.');
 
--- What became of a message. `response` is set if a sync handler shaped one.
-CREATE TYPE angarium_internal.handling AS (state text, error text, retry_after integer, response angarium.response);
-
 CREATE FUNCTION angarium_internal.ends(state text, error text DEFAULT NULL, retry_after integer DEFAULT NULL)
 RETURNS angarium_internal.handling
 IMMUTABLE LANGUAGE sql RETURN (state, error, retry_after, NULL)::angarium_internal.handling;

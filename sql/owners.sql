@@ -20,6 +20,7 @@ BEGIN
     DELETE FROM angarium_internal.inbox t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.callback_runs t WHERE t.owner = tenant;
     DELETE FROM angarium_internal.tokens t WHERE t.owner = tenant;
+    DELETE FROM angarium_internal.api_allowances t WHERE t.owner = tenant;
     UPDATE angarium_internal.tokens t SET owners = array_remove(t.owners, tenant) WHERE tenant = ANY (t.owners);
 END
 $$;

@@ -2,7 +2,8 @@
 CREATE FUNCTION angarium_internal.may_open_private_network() RETURNS boolean
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN has_function_privilege(angarium_internal.caller(), 'angarium_internal.may_open_private_network()', 'EXECUTE');
+    RETURN (SELECT bool_and(has_function_privilege(caller, 'angarium_internal.may_open_private_network()', 'EXECUTE'))
+            FROM unnest(angarium_internal.callers()) caller);
 END
 $$;
 
@@ -75,8 +76,10 @@ BEGIN ATOMIC
     WHERE d.refclassid = 'pg_extension'::regclass AND e.extname = 'angarium' AND d.deptype = 'e' AND d.classid = catalog;
 END;
 
--- Close everything, including what ALTER DEFAULT PRIVILEGES has opened.
-DO $$
+-- Takes every grant off the extension's objects, including those of ALTER DEFAULT PRIVILEGES.
+-- An upgrade excepts the objects that it found, whose grants are the user's.
+CREATE FUNCTION angarium_internal.close_objects(except_for oid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     object text;
     grantee text;
@@ -84,26 +87,18 @@ BEGIN
     FOR object, grantee IN
         SELECT DISTINCT o.name, CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
         FROM (
-            SELECT format('ROUTINE %s', oid::regprocedure), proowner, coalesce(proacl, acldefault('f', proowner))
+            SELECT oid, format('ROUTINE %s', oid::regprocedure), proowner, coalesce(proacl, acldefault('f', proowner))
             FROM pg_proc WHERE oid IN (SELECT angarium_internal.members('pg_proc'))
             UNION ALL
-            SELECT format('TABLE %s', oid::regclass), relowner, relacl
+            SELECT oid, format('TABLE %s', oid::regclass), relowner, relacl
             FROM pg_class WHERE oid IN (SELECT angarium_internal.members('pg_class'))
             UNION ALL
-            SELECT format('SCHEMA %I', nspname), nspowner, nspacl
+            SELECT oid, format('SCHEMA %I', nspname), nspowner, nspacl
             FROM pg_namespace WHERE nspname IN ('angarium', 'angarium_internal')
-        ) AS o (name, owner, acl), aclexplode(o.acl) AS acl
-        WHERE acl.grantee <> o.owner
+        ) AS o (id, name, owner, acl), aclexplode(o.acl) AS acl
+        WHERE acl.grantee <> o.owner AND o.id <> ALL (except_for)
     LOOP
         EXECUTE format('REVOKE ALL ON %s FROM %s', object, grantee);
     END LOOP;
-
-    FOR object IN
-        SELECT oid::regprocedure FROM pg_proc
-        WHERE oid IN (SELECT angarium_internal.members('pg_proc')) AND proname IN ('sign', 'verify', 'hmac_check')
-    LOOP
-        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', object);
-    END LOOP;
 END
 $$;
-GRANT USAGE ON SCHEMA angarium TO PUBLIC;

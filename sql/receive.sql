@@ -1,4 +1,4 @@
-CREATE FUNCTION angarium_internal.admit(source text, body bytea, headers text, url text, method text, is_alone boolean)
+CREATE FUNCTION angarium_internal.admit(source text, body bytea, headers jsonb, url text, method text, is_alone boolean)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'admit_wrapper';
 
 -- Handles a message that was just stored, and gives the response. A repeat that needs nothing has no id.
@@ -32,7 +32,7 @@ CREATE FUNCTION angarium.receive(source text, body bytea, headers jsonb, url tex
 RETURNS angarium.response
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN angarium_internal.admit(source, body, headers::text, url, method, is_alone => true)::angarium.response;
+    RETURN angarium_internal.admit(source, body, headers, url, method, is_alone => true)::angarium.response;
 EXCEPTION WHEN OTHERS THEN
     RAISE WARNING 'angarium could not receive for source %: %', to_json(left(source, 255)), to_json(SQLERRM);
     RETURN angarium_internal.bare(angarium_internal.status_after(SQLSTATE));
@@ -46,7 +46,7 @@ CREATE FUNCTION angarium.try_receive(source text, body bytea, headers jsonb, url
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic SET lock_timeout = '20ms'
 LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN angarium_internal.admit(source, body, headers::text, url, 'POST', is_alone => false)::angarium.response;
+    RETURN angarium_internal.admit(source, body, headers, url, 'POST', is_alone => false)::angarium.response;
 EXCEPTION WHEN OTHERS THEN
     RETURN NULL;
 END

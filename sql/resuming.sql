@@ -4,12 +4,6 @@
 -- template's clone has another OID; a standby and pg_upgrade keep both. `copied_from` is dumped,
 -- and shows data that was loaded into a database which has an id already.
 
-CREATE TABLE angarium_internal.installation (id uuid PRIMARY KEY, database oid NOT NULL);
-CREATE TABLE angarium_internal.copied_from (id uuid NOT NULL);
--- It has no key, so that a restore cannot collide with its row.
-ALTER TABLE angarium_internal.copied_from REPLICA IDENTITY FULL;
-SELECT pg_extension_config_dump('angarium_internal.copied_from', '');
-
 CREATE FUNCTION angarium_internal.this_database() RETURNS oid
 STABLE LANGUAGE sql RETURN (SELECT oid FROM pg_database WHERE datname = current_database());
 

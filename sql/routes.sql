@@ -50,6 +50,7 @@ CREATE FUNCTION angarium.route(source text, key text, handler regproc, mode text
 RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM angarium_internal.check_printable('arguments', arguments);
     IF jsonb_typeof(arguments) <> 'object'
         OR handler IS NOT NULL AND angarium_internal.argument_list(handler, arguments) IS NULL THEN
         RAISE EXCEPTION 'function % does not have the signature that is needed', handler::regprocedure

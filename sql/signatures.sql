@@ -28,9 +28,6 @@ CREATE FUNCTION angarium.verify(
 ) RETURNS boolean
 STABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'verify_headers_wrapper';
 
-CREATE TYPE angarium.verdict AS (ok boolean, reason text, skew bigint, suggested_unit text);
-COMMENT ON TYPE angarium.verdict IS 'What hmac_check returns, and what a verifier may return to name its reason.';
-
 CREATE FUNCTION angarium.hmac_check(
     secret text, payload text, signature text, digest text DEFAULT 'sha256', encoding text DEFAULT 'hex',
     prefix text DEFAULT NULL, signed_at anycompatible DEFAULT NULL::text, tolerance interval DEFAULT NULL,

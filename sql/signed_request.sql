@@ -12,6 +12,7 @@ BEGIN
         RAISE EXCEPTION 'source "%" has no built-in verifier to sign for', known.name
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Build the headers that your verifier expects yourself.';
     END IF;
+    PERFORM angarium_internal.check_printable('headers', headers);
     body := coalesce(body, '');
     headers := angarium_internal.normalize_headers(headers::text)::jsonb;
     SELECT headers || jsonb_object_agg(s.name, s.value), min(s.signed_url) INTO headers, url

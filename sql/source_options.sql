@@ -88,7 +88,7 @@ DECLARE
     word text;
     is_fit boolean;
 BEGIN
-    IF jsonb_typeof(options) <> 'object' OR length(options::text) > 65536 THEN
+    IF jsonb_typeof(options) <> 'object' OR angarium_internal.least_text_size(options) > 65536 THEN
         RAISE EXCEPTION 'options is not a JSON object of at most 64 kB'
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Give it as ''{"key": "$.type"}''.';
     END IF;

@@ -14,7 +14,7 @@ BEGIN
         RAISE EXCEPTION '% is not one of your tables', coalesce(relation::text, 'NULL')
             USING ERRCODE = 'wrong_object_type', HINT = 'For a view, watch the tables under it.';
     END IF;
-    IF NOT pg_has_role(angarium_internal.caller(), known.relowner, 'USAGE') THEN
+    IF EXISTS (SELECT FROM unnest(angarium_internal.callers()) caller WHERE NOT pg_has_role(caller, known.relowner, 'USAGE')) THEN
         RAISE EXCEPTION 'must be owner of table %', relation
             USING ERRCODE = 'insufficient_privilege', HINT = 'Call this as the table''s owner.';
     END IF;

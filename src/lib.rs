@@ -2,6 +2,7 @@
 //!
 //! The SQL declarations of the functions in this crate are written by hand, in `sql/`.
 
+mod before_update;
 mod chores;
 mod delivery;
 mod dispatch;
@@ -31,5 +32,7 @@ pub extern "C-unwind" fn _PG_init() {
         );
     }
     settings::define();
+    pg::callers::install();
+    pg::log::install();
     workers::install();
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
-use angarium_core::metrics::Metrics;
+use angarium_core::metrics::{Gauges, Metrics};
 use pgrx::prelude::*;
 
 use crate::pg::{catalog, error, shared};
@@ -58,7 +58,7 @@ pub fn current() -> &'static Metrics {
 }
 
 #[pg_extern(sql = false)]
-fn render_metrics(queue_rows: i64) -> String {
+pub fn metrics_text(queue_rows: i64, history_bytes: i64) -> String {
     let Some(metrics) = shared::board().of(catalog::current_database()) else {
         error::raise(
             PgSqlErrorCode::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
@@ -69,8 +69,15 @@ fn render_metrics(queue_rows: i64) -> String {
     let mut text = String::new();
     let in_flight =
         shared::roster().senders(catalog::current_database()).map(|seat| seat.in_flight.load(SeqCst)).sum();
-    metrics.render(&mut text, queue_rows.max(0) as u64, in_flight).expect("writing to a string cannot fail");
+    let gauges =
+        Gauges { queue_rows: queue_rows.max(0) as u64, in_flight, history_bytes: history_bytes as u64 };
+    metrics.render(&mut text, gauges).expect("writing to a string cannot fail");
     text
+}
+
+#[pg_extern(sql = false)]
+fn history_added() -> i64 {
+    current().history_added.get() as i64
 }
 
 #[pg_extern(sql = false)]

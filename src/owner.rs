@@ -6,26 +6,28 @@ use pgrx::AnyElement;
 use pgrx::prelude::*;
 
 use crate::pg::error::{self, OrRaise};
-use crate::pg::value;
+use crate::pg::memory::{self, Memory};
+use crate::pg::value::Value;
 
 pub const APPLICATION: &str = "(application)";
 
 const HINT: &str = "Pass the tenant's id, or leave owner out for the application's own endpoints.";
 
 /// An owner is compared exactly: trimming or folding it could merge two tenants.
-pub fn parse(owner: Option<&AnyElement>) -> &str {
-    let owner = error::required(owner, "owner", HINT);
-    let name = spell(owner);
-    match value::base_type(owner) {
+pub fn parse<'a>(owner: Option<&'a AnyElement>, memory: &'a Memory) -> &'a str {
+    let owner = Value::of(error::required(owner, "owner", HINT));
+    let name = || spell(owner, memory);
+    match owner.base_type() {
         (pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID | pg_sys::UUIDOID, _) | (_, true) => {}
         // Some drivers send every integer as numeric.
-        (pg_sys::NUMERICOID, _) if !name.contains(['.', 'N', 'I']) => {}
+        (pg_sys::NUMERICOID, _) if !name().contains(['.', 'N', 'I']) => {}
         _ => error::raise(
             PgSqlErrorCode::ERRCODE_DATATYPE_MISMATCH,
             "owner must be text, an integer or a uuid",
             HINT,
         ),
     }
+    let name = name();
     text::check_length("owner", name, text::MAX_NAME_CHARS).or_raise();
     match text::trim(name) {
         "" => Err(Refusal::invalid("owner must not be blank", HINT)).or_raise(),
@@ -34,9 +36,9 @@ pub fn parse(owner: Option<&AnyElement>) -> &str {
 }
 
 /// The text that a value stands for as an owner.
-pub fn spell(owner: &AnyElement) -> &str {
-    match value::to_text(owner) {
-        padded if padded.ends_with(' ') && value::base_type(owner).0 == pg_sys::BPCHAROID => {
+pub fn spell<'a>(owner: Value<'a>, memory: &'a Memory) -> &'a str {
+    match owner.to_text(memory) {
+        padded if padded.ends_with(' ') && owner.base_type().0 == pg_sys::BPCHAROID => {
             padded.trim_end_matches(' ')
         }
         text => text,
@@ -45,5 +47,5 @@ pub fn spell(owner: &AnyElement) -> &str {
 
 #[pg_extern(sql = false)]
 fn parse_owner(owner: Option<AnyElement>) -> String {
-    parse(owner.as_ref()).to_owned()
+    memory::current(|memory| parse(owner.as_ref(), memory).to_owned())
 }

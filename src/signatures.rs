@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use angarium_core::inbound::Received;
+use angarium_core::inbound::{MAX_HEAD_BYTES, Received};
 use angarium_core::refusal::Refusal;
 use angarium_core::signature::hmac::{self, Digest, Encoding};
 use angarium_core::signature::standard::{self, Claim, Secret};
@@ -13,7 +13,8 @@ use pgrx::prelude::*;
 
 use crate::pg::datum::Time;
 use crate::pg::error::{self, OrRaise};
-use crate::pg::value;
+use crate::pg::memory;
+use crate::pg::value::{self, Value};
 
 #[pg_extern(sql = false)]
 fn sign(secret: Option<&str>, id: Option<&str>, signed_at: Option<i64>, body: Option<&[u8]>) -> String {
@@ -48,7 +49,12 @@ fn verify_headers(
     tolerance: Option<Interval>,
     at: Option<TimestampWithTimeZone>,
 ) -> bool {
-    let headers = Received::parse(headers.as_ref().map_or("", value::to_text));
+    let headers = headers.as_ref().map(Value::of);
+    if headers.is_some_and(|headers| headers.least_text_size() > MAX_HEAD_BYTES) {
+        let message = format!("headers are larger than the limit of {MAX_HEAD_BYTES} bytes");
+        error::raise_privately(Refusal::over_limit(message, "Pass only the request's headers."));
+    }
+    let headers = memory::current(|memory| Received::parse(headers.map_or("", |json| json.to_text(memory))));
     verify(secret, Claim::from_headers(|name| headers.get(name)), body, tolerance, at).is_some()
 }
 
@@ -111,10 +117,12 @@ fn hmac_check(
             let tolerance = tolerance.or(Window::USUAL_TOLERANCE.try_into().ok());
             let window = tolerance.zip(at).and_then(|(tolerance, at)| window(tolerance, at));
             let window = window.ok_or(Rejection::ReplayTimestampInvalid)?;
-            match signed_at.as_ref().and_then(value::to_time) {
-                Some(time) => window.check(&Unit::Seconds.stamp(time.into()).to_string(), Unit::Seconds)?,
-                None => window.check(signed_at.as_ref().map_or("", value::to_text), unit)?,
-            }
+            // Anything long is no timestamp, and is not worth writing out.
+            let signed_at = signed_at.as_ref().map(Value::of).filter(|given| given.least_text_size() <= 256);
+            memory::current(|memory| match signed_at.and_then(|given| given.read::<Time>(memory)) {
+                Some(time) => window.check(&Unit::Seconds.stamp(time.into()).to_string(), Unit::Seconds),
+                None => window.check(signed_at.map_or("", |given| given.to_text(memory)), unit),
+            })?;
         }
         let expected = digest.mac(&key, [payload.ok_or(Rejection::SignatureMismatch)?].into_iter());
         encoding.verify(&expected, prefix.unwrap_or_default(), signature.unwrap_or_default())

@@ -51,6 +51,8 @@ def started(stack, installation, nameserver, limits=None, **settings):
     settings = {"angarium.nameservers": nameserver.address, "max_prepared_transactions": 4, **settings}
     cluster = Cluster(installation, stack.enter_context(scratch()), **settings)
     cluster.limits = limits or {}
+    # glibc then overwrites what is freed, so that a read of it shows.
+    cluster.variables["MALLOC_PERTURB_"] = "65"
     return stack.enter_context(cluster)
 
 

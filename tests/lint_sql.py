@@ -29,8 +29,7 @@ def for_pgspot(statement):
 
 
 def test_pgspot():
-    names = (ROOT / "sql/install-order").read_text().split()
-    script = "".join((ROOT / "sql" / name).read_text() for name in names).split("\n", 1)[1]
+    script = subprocess.check_output(["scripts/sql-script", "sql/install.sql"], cwd=ROOT, text=True).split("\n", 1)[1]
     readable = ";\n".join(RawStream()(each) for raw in parse_sql(script) for each in for_pgspot(raw.stmt))
     # A procedure that commits can have no SET clause. Its body is checked name by name.
     waiting = next(line for line in run_pgspot(readable).stdout.splitlines() if "angarium.wait_for" in line)

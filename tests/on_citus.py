@@ -1,6 +1,7 @@
 """What is particular to Citus. `make test-citus` runs this, and the suites that hold there unchanged."""
 
 import itertools
+import json
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from .harness import citus
+from .harness import citus, release
 from .harness.database import Database, refused
 from .harness.serving import post_stripe, serving
 from .harness.waiting import wait_for
@@ -249,3 +250,29 @@ def test_a_dump_that_is_loaded_into_a_distributed_cluster_is_held_on_every_node(
     assert not receiver.requests
     fresh.call("resume")
     fresh.wait_for_states(succeeded=OWNERS)
+
+
+@pytest.mark.parametrize("kind", ["json", "jsonb", "text"])
+def test_a_toasted_payload_arrives_whole_at_an_endpoint_with_a_filter(db, receiver, kind):
+    db.endpoint(receiver.url(), filter="$.n == 1")
+    payload = {"n": 1, "text": "abc" * 20_000}
+    db.run(f"CREATE TABLE t (payload {kind})")
+    db.run("INSERT INTO t VALUES (%s)", json.dumps(payload))
+    db.run("SELECT angarium.dispatch('a', payload) FROM t")
+    assert receiver.wait()[0].json["data"] == payload
+
+
+def test_a_distributed_release_is_updated_on_every_node(own_cluster, receiver):
+    coordinator = citus.start_servers(own_cluster)
+    release.offer_schema(coordinator)
+    coordinator.execute("CREATE DATABASE app")
+    with Database(coordinator, "app") as db:
+        db.run(f"CREATE EXTENSION angarium VERSION '{release.VERSION}'")
+        citus.join_nodes(coordinator, "app")
+        db.call("distribute")
+        give_each_owner_an_endpoint(db, receiver)
+        dispatch_to_each_owner(db)
+        db.run("ALTER EXTENSION angarium UPDATE")
+        dispatch_to_each_owner(db)
+        db.wait_for_states(succeeded=2 * OWNERS)
+        assert db.troubles() == set()

@@ -315,3 +315,50 @@ def test_neither_hanging_up_nor_respelling_a_token_gets_it_more_connections(db, 
                 api.post(f"/endpoints/{endpoint}/enable", headers={"authorization": token}, timeout=0.1)
         wait_for(lambda: db.value(waiting) >= 4)
         assert (other.get("/endpoints").status_code, db.value(waiting)) == (200, 4)
+
+
+def test_only_a_ping_enables_what_a_token_with_create_unverified_makes_or_moves(db, client, receiver):
+    api = client(create_unverified=True, permit_allow_private_network=True)
+    receiver.script("/gone", 410)
+    endpoint = create(api, url=receiver.url("/gone"), allow_private_network=True).json()["endpoint"]["id"]
+
+    def post(action):
+        return api.post(f"/endpoints/{endpoint}/{action}")
+
+    def status():
+        return api.get(f"/endpoints/{endpoint}").json()["endpoint"]["status"]
+
+    assert "verify" not in api.get("/token").json()["token"]["actions"] + db.value(
+        "SELECT actions FROM angarium.tokens"
+    )
+    assert post("verify").status_code == 403
+    assert "answers a ping" in details(post("enable"))
+    assert [post(action).json()["endpoint"]["status"] for action in ("pause", "enable")] == ["paused", "unverified"]
+    post("ping")
+    wait_for(lambda: status() == "gone")
+    assert post("enable").json()["endpoint"]["status"] == "unverified"
+
+    patch(api, endpoint, url=receiver.url("/first"))
+    post("ping")
+    wait_for(lambda: status() == "enabled")
+    assert [post(action).json()["endpoint"]["status"] for action in ("pause", "enable")] == ["paused", "enabled"]
+    assert patch(api, endpoint, name="same", url=receiver.url("/first")).json()["endpoint"]["status"] == "enabled"
+    assert patch(api, endpoint, url=receiver.url("/second")).json()["endpoint"]["status"] == "unverified"
+
+
+def test_an_answer_from_the_old_url_does_not_verify_the_new_one(db, client, receiver):
+    api = client(create_unverified=True, permit_allow_private_network=True)
+    receiver.script("/mine", Reply(held=True))
+    endpoint = create(api, url=receiver.url("/mine"), allow_private_network=True).json()["endpoint"]["id"]
+    api.post(f"/endpoints/{endpoint}/ping")
+    receiver.wait()
+    patch(api, endpoint, url=receiver.url("/theirs"))
+    receiver.release()
+    db.wait_for_states(succeeded=1)
+    assert db.value("SELECT status FROM angarium.endpoints") == "unverified"
+
+
+def test_a_token_that_is_given_verify_by_name_keeps_it(client):
+    api = client(create_unverified=True, actions='{" Verify": true}')
+    endpoint = create(api).json()["endpoint"]["id"]
+    assert api.post(f"/endpoints/{endpoint}/verify").json()["endpoint"]["status"] == "enabled"

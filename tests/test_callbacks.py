@@ -75,9 +75,15 @@ def test_a_hanging_callback_delays_no_delivery_and_times_out(db, app, receiver):
     assert failure(db) == "public.callback failed: timed out after 2s"
 
 
-def test_a_callback_that_swallows_its_timeout_is_given_up_on(db, app):
+def test_a_callback_that_swallows_its_timeout_still_times_out(db, app):
     db.configure(handler_timeout="10ms")
     register(app, "LOOP BEGIN PERFORM pg_sleep(60); EXCEPTION WHEN query_canceled THEN NULL; END; END LOOP")
+    verify_an_endpoint(db)
+    assert failure(db) == "public.callback failed: timed out after 10ms"
+
+
+def test_a_callback_that_ends_its_worker_is_given_up_on(db):
+    register(db, "PERFORM pg_terminate_backend(pg_backend_pid())")
     verify_an_endpoint(db)
     assert failure(db) == "public.callback failed: its worker stopped each time"
 

@@ -7,7 +7,7 @@ from .harness.database import Database
 from .harness.receiver import Reply
 from .harness.waiting import wait_for
 
-UNDUMPED = {"installation", "endpoint_changes", "hook_calls", "outbox", "announcements"}
+UNDUMPED = {"installation", "endpoint_changes", "hook_calls", "outbox", "announcements", "api_allowances"}
 
 
 def rows(db):

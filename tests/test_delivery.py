@@ -28,7 +28,7 @@ def test_a_trigger_delivers_a_webhook_that_the_official_library_verifies(db, rec
     assert request.line == "POST /hook HTTP/1.1"
     assert request.headers["webhook-id"] == str(delivery.id)
     assert request.headers["content-type"] == "application/json"
-    assert request.headers["user-agent"] == "Angarium/0.1.0"
+    assert request.headers["user-agent"] == "Angarium/0.2.0"
     with pytest.raises(WebhookVerificationError):
         Webhook(endpoint.signing_secret).verify(request.body + b" ", request.headers)
     assert db.call("verify", endpoint.signing_secret, json.dumps(request.headers), request.body)[0]

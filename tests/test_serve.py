@@ -4,16 +4,18 @@ import json
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from urllib.parse import quote, urlsplit
 
 import httpx
+import psycopg
 import pytest
 import trustme
 from twilio.request_validator import RequestValidator
 
 from .harness.cluster import SERVER_USER
 from .harness.database import Database
-from .harness.programs import angarium, free_port
+from .harness.programs import angarium, free_port, process_memory
 from .harness.serving import http, post_stripe, serving
 from .harness.waiting import wait_for
 
@@ -149,3 +151,50 @@ def test_listen_verifies_prints_fails_and_stalls(db):
     assert [(attempt.response_code, attempt.duration > 0.2) for attempt in db.attempts()] == [(500, True), (200, True)]
     assert json.dumps({"z": 1.1, "a": ['x",:', {}]}, indent=2).replace("1.1", "1.10") in printed
     assert "200 signature verified" in printed and "\x1b" not in printed
+
+
+def test_logged_statements_show_no_token_and_no_request(db, server):
+    db.source()
+    for setting in ("log_statement = 'all'", "log_min_duration_statement = 0"):
+        db.run(f"ALTER SYSTEM SET {setting}")
+    db.configure()
+    token = db.call("create_token", 1)[0]
+    body = {"endpoint": {"url": "https://app.test/", "custom_headers": {"x-key": "sesame"}}}
+    assert http.post(f"{server}/endpoints", json=body, headers={"authorization": f"Bearer {token}"}).status_code == 201
+    assert http.post(f"{server}/in/in", headers={"authorization": "Basic sesame"}).status_code == 401
+    db.run(f"SELECT angarium.api('{token}', 'GET', '/token')")
+    db.run("SELECT %s::text, 'another statement'", f"{token} and a parameter")
+    with pytest.raises(psycopg.errors.SyntaxError):
+        db.run(f"SELECT angarium.api('{token}', 'GET', '/token'))")
+    log = db.cluster.log()
+    assert all(logged in log for logged in ("angarium.api($1", "angarium.try_receive(", "and a parameter"))
+    assert not any(secret in log for secret in (token[5:], "sesame", b"sesame".hex()))
+
+
+def test_large_bodies_take_bounded_memory_which_is_given_back(db):
+    db.source()
+    body, megabyte = b"x" * 24_000_000, 1 << 20
+
+    def post(_):
+        with suppress(httpx.TransportError):
+            return http.post(f"{origin}/in/in", content=body).status_code
+
+    with serving(db) as (process, origin), ThreadPoolExecutor(16) as pool:
+        statuses = set(pool.map(post, range(48)))
+        assert 401 in statuses and statuses <= {401, 503, None}
+        assert process_memory(process.pid, "VmHWM") < 220 * megabyte
+        wait_for(lambda: process_memory(process.pid, "VmRSS") < 40 * megabyte)
+
+
+def test_answers_that_clients_do_not_read_take_bounded_memory(db, receiver):
+    db.configure(enabled="off")
+    db.endpoint(receiver.url(), owner=1)
+    db.dispatch(payload=f'"{"x" * 10_000_000}"', owner=1)
+    head = f"GET /deliveries/{db.delivery().id}/payload HTTP/1.1\r\nhost: a\r\n"
+    request = f"{head}authorization: Bearer {db.call('create_token', 1)[0]}\r\n\r\n".encode()
+    with serving(db) as (process, origin), ExitStack() as stack:
+        clients = [stack.enter_context(dial(origin)) for _ in range(40)]
+        for client in clients:
+            client.sendall(request)
+        assert {client.recv(12) for client in clients} == {b"HTTP/1.1 200", b"HTTP/1.1 503"}
+        assert process_memory(process.pid, "VmHWM") < 220 << 20

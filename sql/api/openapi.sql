@@ -104,6 +104,7 @@ RETURN jsonb_strip_nulls(jsonb_build_object(
             (404, 'Nothing of that id is in the token''s scope.', 'Error'),
             (413, 'The body is too large.', 'Error'),
             (422, 'The request is not valid; `details` says why.', 'Error'),
+            (429, 'The owner has used up its pings, redeliveries and replays for now.', 'Error'),
             (503, 'The database is away. Try again.', 'Error')
         ) AS responses (status, description, schema))));
 

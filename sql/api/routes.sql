@@ -25,6 +25,34 @@ CREATE FUNCTION angarium_internal.api_error(status integer, error text, more jso
 RETURNS angarium.response STABLE LANGUAGE sql
 RETURN angarium.respond((jsonb_build_object('error', error) || more)::text, 'application/json', status, headers);
 
+-- Charges an owner for a call that makes deliveries, and so history. Its tokens share one allowance,
+-- since an application makes a new one for each visit. Returns the seconds to wait if too little is left.
+CREATE FUNCTION angarium_internal.spend_allowance(tenant text, operation text) RETURNS integer
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    per_day integer := current_setting('angarium.api_sends_per_day');
+    sends integer := CASE operation WHEN 'ping' THEN 1 WHEN 'redeliver' THEN 1 WHEN 'replay' THEN 10 END;
+    cost interval := interval '24 hours' * least(sends, per_day) / greatest(per_day, 1);
+    moment timestamptz := clock_timestamp();
+    latest timestamptz := moment + '24 hours' - cost;
+    refilled timestamptz;
+BEGIN
+    IF sends IS NULL OR per_day < 0 THEN
+        RETURN 0;
+    ELSIF per_day = 0 THEN
+        RETURN 86400;
+    END IF;
+    -- It is read first, so that a refusal writes and locks nothing.
+    SELECT a.refilled_at INTO refilled FROM angarium_internal.api_allowances a WHERE a.owner = tenant;
+    IF refilled > latest THEN
+        RETURN ceil(date_part('epoch', refilled - latest));
+    END IF;
+    INSERT INTO angarium_internal.api_allowances AS a VALUES (moment + cost, tenant)
+    ON CONFLICT (owner) DO UPDATE SET refilled_at = greatest(a.refilled_at, moment) + cost WHERE a.refilled_at <= latest;
+    RETURN CASE WHEN FOUND THEN 0 ELSE ceil(date_part('epoch', cost)) END;
+END
+$$;
+
 -- The endpoint that a path leads to, by itself or through one of its deliveries, if the token may see it.
 CREATE FUNCTION angarium_internal.api_find_endpoint(token angarium_internal.tokens, collection text, given text)
 RETURNS angarium_internal.endpoints
@@ -46,13 +74,15 @@ CREATE FUNCTION angarium.api(token text, method text, path text, body bytea DEFA
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic SET TimeZone = 'UTC'
 LANGUAGE plpgsql AS $$
 DECLARE
-    segments text[] := string_to_array(btrim(split_part(path, '?', 1), '/'), '/');
+    -- No route is nearly this long.
+    segments text[] := string_to_array(btrim(split_part(left(path, 1000), '?', 1), '/'), '/');
     template text := '/' || array_to_string(segments[:1] || CASE WHEN segments[2] IS NOT NULL THEN '{id}' END || segments[3:], '/');
     verb text := replace(upper(btrim(method)), 'HEAD', 'GET');
     route angarium_internal.api_routes;
     policy angarium_internal.tokens;
     endpoint angarium_internal.endpoints;
     answer text;
+    wait integer;
 BEGIN
     SELECT * INTO route FROM angarium_internal.api_routes r WHERE r.path = template ORDER BY r.method = verb DESC LIMIT 1;
     IF NOT FOUND THEN
@@ -61,9 +91,8 @@ BEGIN
         RETURN angarium_internal.api_error(405, 'method not allowed', headers => jsonb_build_object('allow',
             (SELECT string_agg(r.method, ', ') FROM angarium_internal.api_routes r WHERE r.path = template)));
     END IF;
-    SELECT * INTO policy FROM angarium_internal.tokens t
-    WHERE t.hash = angarium_internal.hash_token(token) AND t.expires_at > clock_timestamp();
-    IF NOT FOUND THEN
+    policy := angarium_internal.find_token(token);
+    IF policy.id IS NULL THEN
         RETURN angarium_internal.api_error(401, 'authentication required', headers => '{"www-authenticate": "Bearer"}');
     END IF;
     endpoint := angarium_internal.api_find_endpoint(policy, segments[1], segments[2]);
@@ -73,9 +102,16 @@ BEGIN
         RETURN angarium_internal.api_error(403, 'forbidden');
     ELSIF octet_length(body) > 1 << 18 THEN
         RETURN angarium_internal.api_error(413, 'the body is larger than 256 kB');
+    ELSIF octet_length(path) > 1 << 17 THEN
+        RETURN angarium_internal.api_error(414, 'the query is longer than 128 kB');
     END IF;
 
-    IF verb = 'GET' THEN
+    wait := angarium_internal.spend_allowance(endpoint.owner, route.operation);
+    IF wait > 0 THEN
+        RETURN angarium_internal.api_error(429, 'too many requests',
+            '{"details": ["the daily limit on tests, redeliveries and replays is reached"]}',
+            jsonb_build_object('retry-after', wait::text));
+    ELSIF verb = 'GET' THEN
         answer := angarium_internal.api_read(
             route.operation, policy, endpoint, segments[2]::uuid, angarium_internal.api_parameters(path));
     ELSE
@@ -88,7 +124,7 @@ EXCEPTION
         RETURN angarium_internal.api_error(404, 'not found');
     -- Only the message is passed on. A detail can name an internal address, and a hint speaks of SQL.
     WHEN data_exception OR program_limit_exceeded OR insufficient_privilege OR syntax_error THEN
-        RETURN angarium_internal.api_error(422, 'validation failed', jsonb_build_object('details', ARRAY[SQLERRM]));
+        RETURN angarium_internal.api_error(422, 'validation failed', jsonb_build_object('details', ARRAY[left(SQLERRM, 1000)]));
     WHEN OTHERS THEN
         RAISE WARNING 'angarium could not answer % %: %', route.method, route.path, to_json(SQLERRM);
         RETURN angarium_internal.api_error(angarium_internal.status_after(SQLSTATE), 'the request could not be completed');

@@ -1,22 +1,8 @@
--- A token is looked up before its owner is known, so its hash is a key by itself.
-CREATE TABLE angarium_internal.tokens (
-    id uuid NOT NULL,
-    created_at timestamptz NOT NULL,
-    expires_at timestamptz NOT NULL,
-    create_unverified boolean NOT NULL,
-    hash bytea PRIMARY KEY,
-    owner text COLLATE "C" NOT NULL,
-    name text,
-    owners text[] COLLATE "C" NOT NULL,
-    actions text[] NOT NULL,
-    -- The attributes of an endpoint that it may write, beyond those that every token may.
-    attributes text[] NOT NULL
-) WITH (vacuum_truncate = off);
-CREATE INDEX tokens_by_expiry ON angarium_internal.tokens (expires_at);
-SELECT pg_extension_config_dump('angarium_internal.tokens', '');
-
+-- With create_unverified, a token has the action verify only if it was given it by name.
 CREATE VIEW angarium.tokens AS
-SELECT id, owner, name, owners, actions, attributes, create_unverified, created_at, expires_at
+SELECT id, owner, name, owners,
+       CASE WHEN create_unverified AND may_vouch IS NOT TRUE THEN array_remove(actions, 'verify') ELSE actions END AS actions,
+       attributes, create_unverified, created_at, expires_at
 FROM angarium_internal.tokens
 WHERE expires_at > statement_timestamp();
 COMMENT ON VIEW angarium.tokens IS 'The tokens that are valid, and what each may do. The tokens themselves are not kept.';
@@ -25,6 +11,21 @@ COMMENT ON VIEW angarium.tokens IS 'The tokens that are valid, and what each may
 CREATE FUNCTION angarium_internal.hash_token(token text) RETURNS bytea
 STABLE STRICT LANGUAGE sql
 RETURN sha256(convert_to(regexp_replace(btrim(token, E' \t\r\n' || chr(65279)), '^bearer\s+', '', 'i'), 'UTF8'));
+
+-- The valid token, if there is one.
+CREATE FUNCTION angarium_internal.find_token(token text) RETURNS angarium_internal.tokens
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    known angarium_internal.tokens;
+BEGIN
+    SELECT * INTO known FROM angarium_internal.tokens t
+    WHERE t.hash = angarium_internal.hash_token(token) AND t.expires_at > clock_timestamp();
+    IF known.create_unverified AND known.may_vouch IS NOT TRUE THEN
+        known.actions := array_remove(known.actions, 'verify');
+    END IF;
+    RETURN known;
+END
+$$;
 
 -- The actions that are allowed. Those on one endpoint or delivery follow update, unless they are named.
 CREATE FUNCTION angarium_internal.parse_actions(given jsonb) RETURNS text[]
@@ -80,7 +81,8 @@ BEGIN
             array_remove(ARRAY[CASE WHEN permit_allow_private_network THEN 'allow_private_network' END,
                                CASE WHEN permit_allowed_networks THEN 'allowed_networks' END,
                                CASE WHEN permit_filter THEN 'filter' END,
-                               CASE WHEN permit_rate_limit THEN 'rate_limit' END], NULL));
+                               CASE WHEN permit_rate_limit THEN 'rate_limit' END], NULL),
+            actions @? '$.keyvalue() ? (@.key like_regex "^[[:space:]]*verify[[:space:]]*$" flag "i" && @.value == true)');
     -- Each new token clears a few expired ones. Under one snapshot, two that did so could conflict.
     IF current_setting('transaction_isolation') = 'read committed' THEN
         DELETE FROM angarium_internal.tokens WHERE ctid = ANY (ARRAY(

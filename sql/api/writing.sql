@@ -6,13 +6,18 @@ STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'check_filter_text_wrapper';
 CREATE FUNCTION angarium_internal.api_body(body bytea) RETURNS jsonb
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    parsed jsonb;
     flaw text;
 BEGIN
-    RETURN ltrim(convert_from(coalesce(body, ''), 'UTF8'), chr(65279))::jsonb;
-EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
-    GET STACKED DIAGNOSTICS flaw = PG_EXCEPTION_DETAIL;
-    RAISE EXCEPTION 'the body is not valid JSON: %', left(coalesce(nullif(flaw, ''), SQLERRM), 200)
-        USING ERRCODE = 'invalid_parameter_value';
+    BEGIN
+        parsed := ltrim(convert_from(coalesce(body, ''), 'UTF8'), chr(65279))::jsonb;
+    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+        GET STACKED DIAGNOSTICS flaw = PG_EXCEPTION_DETAIL;
+        RAISE EXCEPTION 'the body is not valid JSON: %', left(coalesce(nullif(flaw, ''), SQLERRM), 200)
+            USING ERRCODE = 'invalid_parameter_value';
+    END;
+    PERFORM angarium_internal.check_printable('the body', parsed);
+    RETURN parsed;
 END
 $$;
 
@@ -114,6 +119,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     secret text;
     object jsonb;
+    changed angarium_internal.endpoints;
+    -- Then only a successful ping can enable an endpoint that is new, or that has moved.
+    needs_ping boolean := token.create_unverified AND 'verify' <> ALL (token.actions);
 BEGIN
     CASE operation
     WHEN 'create_endpoint' THEN
@@ -121,10 +129,24 @@ BEGIN
             token.owner, CASE WHEN token.create_unverified THEN 'unverified' ELSE 'enabled' END, one_off => false), body);
         secret := angarium_internal.insert_endpoint(endpoint, NULL);
     WHEN 'update_endpoint' THEN
-        PERFORM angarium_internal.save_endpoint(angarium_internal.api_configure(token, angarium_internal.lock_endpoint(id), body));
+        endpoint := angarium_internal.lock_endpoint(id);
+        changed := angarium_internal.api_configure(token, endpoint, body);
+        PERFORM angarium_internal.save_endpoint(changed);
+        IF token.create_unverified AND changed.url <> endpoint.url THEN
+            PERFORM angarium_internal.set_status(endpoint, 'unverified');
+        END IF;
     WHEN 'rotate_secret' THEN secret := angarium.rotate_secret(id);
     WHEN 'pause_endpoint' THEN PERFORM angarium.pause_endpoint(id);
-    WHEN 'enable_endpoint' THEN PERFORM angarium.enable_endpoint(id);
+    WHEN 'enable_endpoint' THEN
+        endpoint := angarium_internal.lock_endpoint(id);
+        IF needs_ping AND endpoint.status = 'unverified' THEN
+            RAISE EXCEPTION 'the endpoint is unverified: it is enabled when it answers a ping'
+                USING ERRCODE = 'invalid_parameter_value';
+        ELSIF needs_ping AND endpoint.left_unverified THEN
+            PERFORM angarium_internal.set_status(endpoint, 'unverified');
+        ELSE
+            PERFORM angarium.enable_endpoint(id);
+        END IF;
     WHEN 'verify_endpoint' THEN PERFORM angarium.verify_endpoint(id);
     WHEN 'ping' THEN id := angarium.ping(id);
     WHEN 'redeliver' THEN PERFORM angarium.redeliver(id);

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
 use super::RECHECK_INTERVAL;
+use super::departure::Departure;
 use super::directory::Directory;
 use super::hooks::Answer;
 use super::observe::Observation;
@@ -32,6 +33,8 @@ pub struct Ticket {
     pub owner: Arc<str>,
     pub grant: Grant,
     pub retry: Arc<RetryPolicy>,
+    /// The endpoint as it was at the claim, if it can be sent to.
+    pub target: Option<Arc<Target>>,
     /// When it began to wait, for its hook or for a slot.
     pub waiting_since: Instant,
 }
@@ -42,6 +45,7 @@ pub struct Claimed {
     pub request: Result<(Arc<Target>, Webhook), Failure>,
     /// The hook call that the request has to wait for.
     pub call: Option<Uuid>,
+    pub was_interrupted: bool,
 }
 
 pub struct Landed {
@@ -69,6 +73,7 @@ pub struct Flight {
     pub token: i64,
     pub scheduler: Scheduler,
     pub directory: Directory,
+    pub departure: Departure,
     pub open_claim: OpenClaim,
     /// Jobs that hold a slot while the hook worker is asked, by the id of the call.
     hooked: FxHashMap<Uuid, Job<Ticket>>,
@@ -87,7 +92,7 @@ pub struct Flight {
 }
 
 impl Flight {
-    pub fn start(settings: Settings) -> Self {
+    pub fn start(settings: Settings, departure: Departure) -> Self {
         let started = process::reserve_descriptors().and_then(|descriptors| {
             let spawn = || Sender::spawn(settings.client.clone(), descriptors);
             Ok((process::with_signals_blocked(spawn)?, descriptors))
@@ -99,6 +104,7 @@ impl Flight {
             token: Time::now().0 ^ i64::from(process::id()) << 52,
             scheduler: Scheduler::default(),
             directory: Directory::default(),
+            departure,
             open_claim: OpenClaim::default(),
             hooked: FxHashMap::default(),
             landed: Vec::new(),
@@ -137,7 +143,10 @@ impl Flight {
         self.open_claim = OpenClaim::default();
         let mut runners = Vec::new();
         let now = Instant::now();
-        for Claimed { mut ticket, request, call } in claimed {
+        for Claimed { mut ticket, request, call, was_interrupted } in claimed {
+            if was_interrupted {
+                self.departure.begin_repeat(ticket.delivery);
+            }
             // The commit may have been slow, which is not the endpoint's doing.
             ticket.waiting_since = now;
             let Grant { endpoint, with_slot, .. } = ticket.grant;
@@ -279,6 +288,7 @@ impl Flight {
         (self.held_up, self.tallies) = (held_up.len(), tallies);
         for landed in self.landed.extract_if(..tried, |landed| !held_up.contains(&landed.ticket.delivery)) {
             self.scheduler.release(landed.ticket.grant);
+            self.departure.end_claim(landed.ticket.delivery);
         }
     }
 

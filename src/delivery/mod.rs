@@ -1,6 +1,7 @@
 //! The delivery worker: claim a batch, send it on the I/O thread, record what came of it.
 
 mod claim;
+mod departure;
 mod directory;
 mod discover;
 mod flight;
@@ -9,6 +10,7 @@ mod observe;
 mod order;
 mod pace;
 mod record;
+mod responses;
 mod supervise;
 mod tally;
 
@@ -16,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use pgrx::prelude::*;
 
+use self::departure::Departure;
 use self::discover::Discovery;
 use self::flight::Flight;
 use self::pace::Pace;
@@ -44,8 +47,8 @@ pub extern "C-unwind" fn angarium_delivery_main(argument: pg_sys::Datum) {
     }
     pin_plans();
     let mut worker = Worker {
+        flight: Flight::start(wait_for_usable_settings(), Departure::new(shift.lingering())),
         shift,
-        flight: Flight::start(wait_for_usable_settings()),
         discovery: Discovery::new(),
         pace: Pace::new(),
         is_following_lines: false,
@@ -150,7 +153,7 @@ impl Worker {
     }
 
     fn may_claim(&self) -> bool {
-        self.flight.settings.enabled && !self.shift.is_over()
+        self.flight.settings.enabled && !self.flight.departure.is_leaving()
     }
 
     /// Returns when another round is due, or else with the time at which to be started again.
@@ -167,6 +170,11 @@ impl Worker {
                 self.discovery.start_over();
             }
             self.flight.collect();
+            let Flight { departure, scheduler, .. } = &mut self.flight;
+            departure.update(scheduler, self.shift.is_slot_wanted(), self.shift.is_over());
+            if departure.is_out_of_time() && !self.flight.has_news() {
+                return Some(Time::now());
+            }
             let mut next_work = self.discovery.next_work();
             let mut timeout = POLL_INTERVAL.saturating_sub(since.elapsed()).min(next_work.since(Time::now()));
             if self.flight.has_loose_ends() {
@@ -187,15 +195,16 @@ impl Worker {
                 process::flush_statistics(true);
             }
             let timeout = timeout.min(POLL_INTERVAL / 2).min(self.flight.scheduler.next_wake());
+            let timeout = timeout.min(self.flight.departure.next_look());
             process::wait(Some(self.flight.doorbell()), timeout);
         }
     }
 
     fn time_to_leave(&self, next_work: Time) -> Option<Time> {
-        let Flight { scheduler, settings, tallies, .. } = &self.flight;
+        let Flight { scheduler, settings, tallies, departure, .. } = &self.flight;
         match scheduler.claimed() {
             _ if !tallies.is_empty() => None,
-            0 if settings.enabled && !scheduler.is_idle() => self.shift.is_over().then(Time::now),
+            0 if settings.enabled && !scheduler.is_idle() => departure.is_leaving().then(Time::now),
             0 => self.shift.may_rest(next_work).then_some(next_work),
             _ => None,
         }

@@ -7,8 +7,9 @@ use uuid::Uuid;
 
 use super::flight::{Flight, Landed, Ticket};
 use super::observe::Observation;
-use super::order;
 use super::tally::Tallies;
+use super::{order, responses};
+use crate::metrics;
 use crate::pg::datum::{Tid, Time};
 use crate::pg::spi::{Row, Spi, statement};
 
@@ -37,6 +38,8 @@ pub struct Recorded {
 pub struct Entry<'a> {
     pub ticket: &'a Ticket,
     pub attempt: Option<&'a Attempt>,
+    /// What is logged of the response's body.
+    pub body: Option<&'a str>,
     place: Tid,
     event_id: Uuid,
     pub event: &'a str,
@@ -58,7 +61,7 @@ pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
         return None;
     }
     // A lock follows a row to its newest version, which the round's snapshot might not show.
-    let spi = spi.latest();
+    let spi = &spi.latest();
     let mut unmatched: FxHashMap<Uuid, &Landed> =
         batch.iter().map(|landed| (landed.ticket.delivery, landed)).collect();
     let locked = spi.run(&LOCK, &[spi.array(unmatched.keys()), spi.arg(flight.token)]);
@@ -73,6 +76,7 @@ pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
     }
 
     entries.sort_by_key(|entry| entry.attempt.map(|attempt| attempt.ended_at));
+    responses::apply_allowances(spi, &mut entries, &flight.settings);
     log(spi, &entries);
     requeue(spi, &entries);
     let mut tallies = flight.tallies.clone();
@@ -114,6 +118,14 @@ impl<'a> Entry<'a> {
         Some(state)
     }
 
+    pub fn is_failed_retry(&self) -> bool {
+        self.attempt_count > 1 && self.attempt.is_some_and(|attempt| attempt.outcome() == Outcome::Failed)
+    }
+
+    pub fn cut_body(&mut self, max_bytes: usize) {
+        self.body = self.body.map(|body| &body[..body.floor_char_boundary(max_bytes)]);
+    }
+
     fn new(Landed { ticket, attempt }: &'a Landed, mut row: Row<'a>) -> Self {
         let attempt = attempt.as_ref();
         let (place, event_id, event) = (row.get(), row.get(), row.get());
@@ -123,6 +135,7 @@ impl<'a> Entry<'a> {
         Self {
             ticket,
             attempt,
+            body: attempt.and_then(Attempt::response).map(|response| response.body.as_str()),
             place,
             event_id,
             event,
@@ -152,12 +165,14 @@ fn log(spi: &Spi, entries: &[Entry<'_>]) {
         spi.column(&rows, |(entry, _)| entry.forced),
         spi.column(&rows, |(_, attempt)| <&str>::from(attempt.outcome())),
         spi.column(&rows, |(_, attempt)| attempt.response().map(|response| i32::from(response.status))),
-        spi.column(&rows, |(_, attempt)| attempt.response().map(|response| response.body.as_str())),
+        spi.column(&rows, |(entry, _)| entry.body),
         spi.column(&rows, |(_, attempt)| attempt.error()),
         spi.column(&rows, |(_, attempt)| attempt.duration.map(|took| took.as_micros() as f64 / 1e6)),
         spi.column(&rows, |(_, attempt)| Time::from(attempt.ended_at)),
     ];
     spi.run(&LOG, &columns);
+    let bodies = rows.iter().filter_map(|(entry, _)| entry.body);
+    metrics::current().count_history(rows.len(), bodies.map(str::len).sum());
 }
 
 fn requeue(spi: &Spi, entries: &[Entry<'_>]) {
@@ -202,6 +217,6 @@ fn finish(spi: &Spi, entries: &[Entry<'_>], tallies: &mut Tallies) {
         spi.run(&ANNOUNCE_EXHAUSTED, &[spi.column(&exhausted, |(entry, _)| entry.ticket.delivery)]);
     }
     for (Entry { ticket, .. }, state) in rows {
-        tallies.count(ticket.grant.endpoint, &ticket.owner, state);
+        tallies.count(ticket, state);
     }
 }

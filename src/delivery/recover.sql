@@ -14,7 +14,7 @@ WITH orphan AS (
     FROM unlocked
 ), released AS (
     UPDATE angarium_internal.queue
-    SET claimed_by = NULL, claimed_at = NULL, queued_by = DEFAULT, updated_at = DEFAULT,
+    SET claimed_by = NULL, claimed_at = NULL, queued_by = DEFAULT, updated_at = DEFAULT, was_interrupted = true,
         attempt_count = CASE WHEN restart THEN 0 ELSE attempt_count END, restart = false
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM unlocked))
     RETURNING 1

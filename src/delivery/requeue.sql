@@ -5,6 +5,7 @@ SET claimed_by = NULL, claimed_at = NULL, queued_by = DEFAULT, updated_at = DEFA
     last_attempt_at = result.last_attempt_at,
     due_at = CASE WHEN q.canceled THEN q.due_at ELSE coalesce(result.retry_at, q.due_at) END,
     scheduled = q.scheduled OR result.retry_at IS NOT NULL,
+    was_interrupted = q.was_interrupted AND result.retry_at IS NULL,
     -- Force lasts for one attempt.
     forced = q.forced AND result.retry_at IS NULL
 FROM unnest($1, $2, $3, $4) AS result (place, attempt_count, last_attempt_at, retry_at)

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use angarium_core::request::Target;
 use angarium_core::retry::FinalState;
 use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
+use super::flight::Ticket;
 use crate::pg::spi::{Spi, statement};
 use crate::settings::Settings;
 
@@ -14,7 +16,8 @@ statement!(TALLY = "tally.sql");
 #[derive(Clone)]
 struct Tally {
     owner: Arc<str>,
-    succeeded: bool,
+    /// Where the last success was, if there was one.
+    succeeded_at: Option<Arc<Target>>,
     /// Since the last success, if there was one.
     failures: i32,
     gone: bool,
@@ -28,11 +31,12 @@ impl Tallies {
         self.0.is_empty()
     }
 
-    pub fn count(&mut self, endpoint: Uuid, owner: &Arc<str>, state: FinalState) {
-        let blank = || Tally { owner: Arc::clone(owner), succeeded: false, failures: 0, gone: false };
-        let tally = self.0.entry(endpoint).or_insert_with(blank);
+    pub fn count(&mut self, ticket: &Ticket, state: FinalState) {
+        let blank =
+            || Tally { owner: Arc::clone(&ticket.owner), succeeded_at: None, failures: 0, gone: false };
+        let tally = self.0.entry(ticket.grant.endpoint).or_insert_with(blank);
         match state {
-            FinalState::Succeeded => (tally.succeeded, tally.failures) = (true, 0),
+            FinalState::Succeeded => (tally.succeeded_at, tally.failures) = (ticket.target.clone(), 0),
             FinalState::Exhausted | FinalState::Blocked => tally.failures += 1,
             FinalState::Gone => tally.gone = true,
             FinalState::Canceled => {}
@@ -47,7 +51,9 @@ impl Tallies {
         let args = [
             spi.array(self.0.keys()),
             spi.array(self.0.values().map(|tally| &*tally.owner)),
-            spi.array(self.0.values().map(|tally| tally.succeeded)),
+            spi.array(
+                self.0.values().map(|tally| Some(tally.succeeded_at.as_ref()?.site.destination.url.as_str())),
+            ),
             spi.array(self.0.values().map(|tally| tally.failures)),
             spi.array(self.0.values().map(|tally| tally.gone)),
             spi.arg(settings.auto_disable_after),

@@ -6,12 +6,13 @@ use std::rc::Rc;
 
 use angarium_core::event;
 use angarium_core::refusal::Refusal;
-use angarium_core::schema::Schema;
+use angarium_core::schema::{Schema, Stop};
 use pgrx::prelude::*;
 use uuid::Uuid;
 
 use super::payload::Payload;
 use crate::pg::error::{self, OrRaise};
+use crate::pg::process;
 use crate::pg::spi::{self, Spi, statement};
 use crate::pg::table::{self, Index};
 
@@ -62,7 +63,17 @@ pub fn enforce(name: &str, definition: Option<&Definition>, payload: &Payload<'_
         }
         compiled.entry(definition.revision).or_insert_with(|| spi::connect_as_superuser(compile)).clone()
     });
-    schema.map_or(Ok(()), |schema| schema.check(name, payload.json().0))
+    let Some(schema) = schema else { return Ok(()) };
+    // The validator runs on a stack of its own, so it only stops there, and the error is raised here.
+    loop {
+        match schema.check(name, payload.json().0, process::is_canceled) {
+            Ok(()) => return Ok(()),
+            Err(Stop::Refused(why)) => return Err(why),
+            Err(Stop::Canceled) => {
+                check_for_interrupts!();
+            }
+        }
+    }
 }
 
 #[pg_extern(sql = false)]

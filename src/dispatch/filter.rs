@@ -13,8 +13,9 @@ use uuid::Uuid;
 
 use super::payload::Payload;
 use crate::pg::error::OrRaise;
-use crate::pg::jsonpath::{Jsonb, KeptPath, Path};
+use crate::pg::jsonb::{Jsonb, KeptPath, Path};
 use crate::pg::memory;
+use crate::pg::timeout::Limit;
 use crate::pg::transaction::{self, Stopped};
 
 /// For all of one event's filters. It is CPU time, so that a busy server gives the same answers.
@@ -24,7 +25,7 @@ const BUDGET: Duration = Duration::from_millis(250);
 /// The filters of one event.
 pub struct Filters<'e, 'a> {
     payload: &'e Payload<'a>,
-    document: OnceCell<Option<Jsonb>>,
+    document: OnceCell<Option<Jsonb<'a>>>,
     deadline: Option<Duration>,
 }
 
@@ -40,9 +41,12 @@ impl<'e, 'a> Filters<'e, 'a> {
     pub fn let_through(&mut self, endpoint: Uuid, filter: &Path<'_>, selects: bool) -> bool {
         let Some(document) = *self.document.get_or_init(|| self.payload.jsonb()) else { return true };
         let now = cpu_time();
-        let passes = || document.first(filter).is_some_and(|item| selects || !item.is_false_or_null());
-        let answer = (now < *self.deadline.get_or_insert(now + BUDGET))
-            .then(|| transaction::attempt(2 * BUDGET, || memory::briefly(passes)).ok());
+        let ask = |memory: &memory::Memory| {
+            let passes =
+                || document.first(filter, memory).is_some_and(|item| selects || !item.is_false_or_null());
+            transaction::attempt(Limit { time: 2 * BUDGET, memory: Some((memory, 128 << 20)) }, passes).ok()
+        };
+        let answer = (now < *self.deadline.get_or_insert(now + BUDGET)).then(|| memory::scratch(ask));
         answer.flatten().unwrap_or_else(|| {
             debug1!("angarium skipped the filter of endpoint {endpoint}");
             true

@@ -19,9 +19,9 @@ use self::catalogue::Definition;
 use self::payload::Payload;
 use self::recipients::Recipients;
 use crate::owner;
-use crate::pg::citus;
 use crate::pg::datum::{Time, from_sql, to_sql};
 use crate::pg::error::{self, OrRaise};
+use crate::pg::{citus, memory};
 
 struct Event<'a> {
     name: &'a str,
@@ -42,18 +42,20 @@ fn dispatch(
     idempotency_key: Option<&str>,
     deliver_at: Option<TimestampWithTimeZone>,
     ordering_key: Option<&str>,
-    endpoints: Option<Vec<Option<pgrx::Uuid>>>,
+    endpoints: Option<Array<'_, pgrx::Uuid>>,
 ) -> Option<pgrx::Uuid> {
     let required = |id| from_sql(error::required(id, "endpoint", "List endpoint ids in endpoints."));
-    let chosen: Option<Vec<_>> = endpoints.map(|ids| ids.into_iter().map(required).collect());
+    let chosen: Option<Vec<_>> = endpoints.map(|ids| ids.iter().map(required).collect());
     let name = catalogue::parse_event_name(event);
-    let event = Event {
-        idempotency_key: idempotency_key.map(|key| check_key("idempotency key", key).or_raise()),
-        deliver_at: deliver_at.map(|at| check_time(Time(at.into())).or_raise()),
-        ordering_key: ordering_key.map(|key| check_key("ordering key", key).or_raise()),
-        ..Event::new(name, Payload::check(payload.as_ref()), owner::parse(owner.as_ref()))
-    };
-    event.dispatch(chosen.as_deref()).map(to_sql)
+    memory::current(|memory| {
+        let event = Event {
+            idempotency_key: idempotency_key.map(|key| check_key("idempotency key", key).or_raise()),
+            deliver_at: deliver_at.map(|at| check_time(Time(at.into())).or_raise()),
+            ordering_key: ordering_key.map(|key| check_key("ordering key", key).or_raise()),
+            ..Event::new(name, Payload::check(payload.as_ref(), memory), owner::parse(owner.as_ref(), memory))
+        };
+        event.dispatch(chosen.as_deref()).map(to_sql)
+    })
 }
 
 /// For an event of angarium's own, and for one that was checked before it went to an outbox.
@@ -68,13 +70,11 @@ fn dispatch_checked(
     ordering_key: Option<&str>,
 ) {
     let deliver_at = deliver_at.map(|at| Time(at.into()));
-    let event = Event {
-        idempotency_key,
-        deliver_at,
-        ordering_key,
-        ..Event::new(event, Payload::own(payload), owner)
-    };
-    event.queue(&Recipients::subscribed(&event), || from_sql(id));
+    memory::current(|memory| {
+        let payload = Payload::own(payload, memory);
+        let event = Event { idempotency_key, deliver_at, ordering_key, ..Event::new(event, payload, owner) };
+        event.queue(&Recipients::subscribed(&event), || from_sql(id));
+    });
 }
 
 /// Queues an event for one endpoint, whatever its status, and returns the delivery's id.
@@ -86,10 +86,12 @@ fn enqueue_for(
     payload: Option<AnyElement>,
     force: bool,
 ) -> pgrx::Uuid {
-    let event = Event::new(event, Payload::check(payload.as_ref()), owner);
-    event.enforce_catalogue();
-    let recipients = Recipients { enabled: vec![from_sql(endpoint)], off: Vec::new() };
-    to_sql(store::store(&event, Uuid::now_v7(), &recipients, force)[0])
+    memory::current(|memory| {
+        let event = Event::new(event, Payload::check(payload.as_ref(), memory), owner);
+        event.enforce_catalogue();
+        let recipients = Recipients { enabled: vec![from_sql(endpoint)], off: Vec::new() };
+        to_sql(store::store(&event, Uuid::now_v7(), &recipients, force)[0])
+    })
 }
 
 impl<'a> Event<'a> {

@@ -6,8 +6,9 @@ use super::Event;
 use super::recipients::Recipients;
 use crate::metrics;
 use crate::pg::datum::{Time, TransactionId};
+use crate::pg::memory::{self, Memory};
 use crate::pg::spi::{self, statement};
-use crate::pg::table::{self, Index, field};
+use crate::pg::table::{self, Index};
 use crate::workers;
 
 statement!(CLAIM_KEY = "claim_key.sql");
@@ -47,53 +48,68 @@ pub fn put_in_outbox(event: &Event<'_>, id: Uuid) {
 
 /// Returns the deliveries' ids.
 pub fn store(event: &Event<'_>, id: Uuid, recipients: &Recipients, force: bool) -> Vec<Uuid> {
+    memory::current(|memory| insert_rows(event, id, recipients, force, memory))
+}
+
+fn insert_rows(
+    event: &Event<'_>,
+    id: Uuid,
+    recipients: &Recipients,
+    force: bool,
+    memory: &Memory,
+) -> Vec<Uuid> {
     let (payload, now) = (event.payload.json(), Time::now());
     // Each key has its own sequence. A SEQUENCE would overwrite the session's lastval().
     let next_ordinal = |key| table::last_number(&LINES, [event.owner, key], c"ordinal").unwrap_or(0) + 1;
     let shared = [
-        field(c"owner", event.owner),
-        field(c"created_at", now),
-        field(c"payload_bytes", payload.0.len() as i32),
-        field(c"ordering_key", event.ordering_key),
-        field(c"ordinal", event.ordering_key.map(next_ordinal)),
+        memory.field(c"owner", event.owner),
+        memory.field(c"created_at", now),
+        memory.field(c"payload_bytes", payload.0.len() as i32),
+        memory.field(c"ordering_key", event.ordering_key),
+        memory.field(c"ordinal", event.ordering_key.map(next_ordinal)),
     ];
     let row = [
-        field(c"id", id),
-        field(c"name", event.name),
-        field(c"wire_type", event.wire_type()),
-        field(c"delivery_count", recipients.enabled.len() as i32),
-        field(c"idempotency_key", event.idempotency_key),
-        field(c"deliver_at", event.deliver_at),
-        field(c"payload", payload),
+        memory.field(c"id", id),
+        memory.field(c"name", event.name),
+        memory.field(c"wire_type", event.wire_type()),
+        memory.field(c"delivery_count", recipients.enabled.len() as i32),
+        memory.field(c"idempotency_key", event.idempotency_key),
+        memory.field(c"deliver_at", event.deliver_at),
+        memory.field(c"payload", payload),
     ];
     table::insert(c"events", &shared, [row]);
 
     if !recipients.off.is_empty() {
-        let rows = recipients.off.iter().map(|endpoint| [field(c"endpoint_id", endpoint)]);
-        table::insert(c"missed", &[field(c"event_id", id), field(c"owner", event.owner)], rows);
+        let rows = recipients.off.iter().map(|endpoint| [memory.field(c"endpoint_id", endpoint)]);
+        table::insert(c"missed", &[memory.field(c"event_id", id), memory.field(c"owner", event.owner)], rows);
     }
     let deliveries: Vec<_> = recipients.enabled.iter().map(|_| Uuid::now_v7()).collect();
     if !deliveries.is_empty() {
         let later = event.deliver_at.filter(|&at| at > now);
         let mut common = Vec::from(shared);
         common.extend([
-            field(c"event_id", id),
-            field(c"event", event.name),
-            field(c"due_at", if force { Time::EARLIEST } else { later.unwrap_or(now) }),
-            field(c"scheduled", later.is_some()),
-            field(c"forced", force),
-            field(c"queued_by", TransactionId::current()),
-            field(c"updated_at", now),
-            field(c"attempt_count", 0),
-            field(c"canceled", false),
-            field(c"restart", false),
+            memory.field(c"event_id", id),
+            memory.field(c"event", event.name),
+            memory.field(c"due_at", if force { Time::EARLIEST } else { later.unwrap_or(now) }),
+            memory.field(c"scheduled", later.is_some()),
+            memory.field(c"forced", force),
+            memory.field(c"queued_by", TransactionId::current()),
+            memory.field(c"updated_at", now),
+            memory.field(c"attempt_count", 0),
+            memory.field(c"canceled", false),
+            memory.field(c"restart", false),
         ]);
         let rows = deliveries.iter().zip(&recipients.enabled);
-        table::insert(c"queue", &common, rows.map(|(id, to)| [field(c"id", id), field(c"endpoint_id", to)]));
+        table::insert(
+            c"queue",
+            &common,
+            rows.map(|(id, to)| [memory.field(c"id", id), memory.field(c"endpoint_id", to)]),
+        );
         recipients.enabled.iter().copied().for_each(workers::wake_sender_at_commit);
     }
     let metrics = metrics::current();
     metrics.events.add(1);
+    metrics.count_history(1 + deliveries.len(), payload.0.len());
     metrics.queued.add(deliveries.len() as u64);
     deliveries
 }

@@ -6,11 +6,11 @@ use angarium_core::text;
 use pgrx::prelude::*;
 
 use super::Event;
-use super::payload::Payload;
+use super::payload::{self, Payload};
 use crate::owner;
-use crate::pg::error;
 use crate::pg::trigger::{self, Record};
-use crate::pg::value;
+use crate::pg::value::Value;
+use crate::pg::{error, memory};
 
 struct Watch<'a> {
     events: &'a str,
@@ -67,20 +67,28 @@ impl<'a> Watch<'a> {
 
     fn owned<'r>(&self, record: Record<'r>) -> Option<(Record<'r>, String)> {
         let Some(column) = self.owner_column else { return Some((record, owner::APPLICATION.to_owned())) };
-        Some((record, owner::spell(&record.get(column)?).to_owned()))
+        let owner = record.get(column)?;
+        Some((record, memory::current(|memory| owner::spell(owner, memory).to_owned())))
     }
 
     fn dispatch(&self, verb: &str, owner: &str, records: &[(&str, Record<'_>)]) {
         let write = || {
+            let sent = &self.columns[..self.names.len()];
+            let values =
+                records.iter().flat_map(|(_, record)| sent.iter().filter_map(|&column| record.get(column)));
+            payload::check_size(values.map(Value::least_text_size).sum());
             let member = |(key, record): &(&str, Record<'_>)| {
-                format!("\"{key}\":{}", record.to_json(&self.columns, self.names))
+                memory::current(|memory| format!("\"{key}\":{}", record.to_json(sent, self.names, memory)))
             };
             format!("{{{}}}", records.iter().map(member).collect::<Vec<_>>().join(","))
         };
         let name = format!("{}.{verb}", self.events);
-        let key = self.ordering_column.and_then(|column| records[0].1.get(column));
-        // Cutting a key short can only put more rows in one line.
-        let key = key.as_ref().map(|key| text::cut(value::to_text(key), text::MAX_NAME_CHARS));
-        Event { ordering_key: key, ..Event::new(&name, Payload::deferred(&write), owner) }.dispatch(None);
+        memory::current(|memory| {
+            let key = self.ordering_column.and_then(|column| records[0].1.get(column));
+            // Cutting a key short can only put more rows in one line.
+            let ordering_key = key.map(|key| text::cut(key.to_text(memory), text::MAX_NAME_CHARS));
+            Event { ordering_key, ..Event::new(&name, Payload::deferred(&write, memory), owner) }
+                .dispatch(None)
+        });
     }
 }

@@ -55,7 +55,6 @@ fn parse_patterns<'a>(patterns: Option<Array<'a, &'a str>>) -> Vec<String> {
 /// With no scheme, the secret is for a user's signer and only has to be there.
 #[pg_extern(sql = false)]
 fn parse_secret<'a>(secret: &'a str, signing: Option<&str>) -> &'a str {
-    text::check_length("signing secret", secret, 4096).or_raise();
     match signing {
         Some(signing) => {
             signing.parse().and_then(|scheme: Scheme| scheme.signer(secret)).map(drop).or_raise()

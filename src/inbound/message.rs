@@ -9,9 +9,11 @@ use pgrx::prelude::*;
 use uuid::Uuid;
 
 use super::source::Source;
+use crate::metrics;
 use crate::pg::datum::from_sql;
 use crate::pg::error;
-use crate::pg::jsonpath::Jsonb;
+use crate::pg::jsonb::Jsonb;
+use crate::pg::memory::Memory;
 use crate::pg::spi::{self, Spi, statement};
 use crate::pg::transaction::{self, Stopped};
 
@@ -34,7 +36,7 @@ pub struct Message<'a> {
 
 /// It has a payload or an error.
 pub struct Parsed<'a> {
-    pub payload: Option<Jsonb>,
+    pub payload: Option<Jsonb<'a>>,
     pub error: Option<String>,
     pub key: Option<&'a str>,
     message_id: Option<Cow<'a, str>>,
@@ -47,8 +49,8 @@ impl Message<'_> {
         spi: &'s Spi,
         option: &str,
         secret: Option<&str>,
-    ) -> (Option<Jsonb>, Option<&'s str>) {
-        let (url, headers) = (spi.arg(self.url.as_deref()), spi.arg(self.headers.to_json().as_str()));
+    ) -> (Option<Jsonb<'s>>, Option<&'s str>) {
+        let (url, headers) = (spi.arg(self.url.as_deref()), spi.arg(self.headers.to_json()));
         let (source, id) = (spi.arg(self.source.id), spi.arg(self.id));
         let args =
             [source, spi.arg(option), id, spi.arg("POST"), url, headers, spi.arg(self.body), spi.arg(secret)];
@@ -63,34 +65,38 @@ impl Message<'_> {
         self.url = self.url.as_deref().map(|url| inbound::without_credentials(url, &secrets).into());
     }
 
-    pub fn parse(&self, spi: &Spi) -> Parsed<'_> {
+    pub fn parse<'s>(&'s self, spi: &'s Spi) -> Parsed<'s> {
+        let memory = spi.memory();
         let parsed = match self.source.has_parser.then(|| self.ask(spi, "parser", None)) {
             Some((payload, error)) => {
                 payload.ok_or_else(|| error.unwrap_or("the parser returned NULL").to_owned())
             }
-            None => self.parse_body(),
+            None => self.parse_body(memory),
         };
         let (source, payload) = (self.source, parsed.as_ref().ok().copied());
         Parsed {
             payload,
             error: parsed.err(),
             // Longer than any route's, so that a key which was cut matches none.
-            key: source.key.first(payload, &self.headers).map(|key| text::cut(key, text::MAX_NAME_CHARS + 1)),
-            message_id: source.message_id.first(payload, &self.headers).map(inbound::storable_id),
+            key: source
+                .key
+                .first(payload, &self.headers, memory)
+                .map(|key| text::cut(key, text::MAX_NAME_CHARS + 1)),
+            message_id: source.message_id.first(payload, &self.headers, memory).map(inbound::storable_id),
         }
     }
 
-    fn parse_body(&self) -> Result<Jsonb, String> {
+    fn parse_body<'m>(&self, memory: &'m Memory) -> Result<Jsonb<'m>, String> {
         let (Source { format, json_field, .. }, content_type) =
             (self.source, self.headers.get("content-type"));
         let json = body::parse(self.body, content_type.unwrap_or_default(), *format, json_field.as_deref())
             .map_err(|why| text::storable(why.as_bytes(), 1000))?;
-        transaction::attempt(PARSE_LIMIT, || Jsonb::parse(&json)).map_err(|stopped| match stopped {
+        transaction::attempt(PARSE_LIMIT, || Jsonb::parse(&json, memory)).map_err(|stopped| match stopped {
             Stopped::Error(error) if error.is_about_the_data() => {
                 format!("the body is not valid JSON: {}", text::cut(&error.message, 200))
             }
             Stopped::Error(error) => error::raise(error.code, error.message, "Try again."),
-            Stopped::Timeout => "the body takes too long to parse".to_owned(),
+            Stopped::Timeout | Stopped::OutOfMemory => "the body takes too long to parse".to_owned(),
         })
     }
 
@@ -104,13 +110,15 @@ impl Message<'_> {
             spi.arg(parsed.error.as_deref()),
             spi.arg(parsed.key),
             spi.arg(self.url.as_deref()),
-            spi.arg(self.headers.to_json().as_str()),
+            spi.arg(self.headers.to_json()),
             spi.arg(self.body),
             spi.arg(parsed.payload),
             spi.arg(self.id),
             spi.arg(self.source.name.as_str()),
         ];
         let stored = spi.run(&STORE, &args).next().or_else(|| spi.run(&STORE_REPEAT, &args[..10]).next());
+        // The body is kept twice: as it came, and parsed.
+        stored.as_ref().inspect(|_| metrics::current().count_history(1, 2 * self.body.len()));
         stored.map(|mut row| row.get())
     }
 }

@@ -2,18 +2,19 @@
 
 use std::borrow::Cow;
 
-use angarium_core::inbound::{Received, Request};
+use angarium_core::inbound::{MAX_HEAD_BYTES, Received, Request};
 use angarium_core::text;
 use jiff::Timestamp;
+use pgrx::AnyElement;
 use pgrx::prelude::*;
 use uuid::Uuid;
 
 use super::ledger;
 use super::message::Message;
 use super::source::{Selectors, Source};
-use crate::pg::jsonpath::Jsonb;
 use crate::pg::spi::{self, Spi, statement};
 use crate::pg::transaction;
+use crate::pg::value::Value;
 use crate::{settings, signatures};
 
 statement!(READ_VERDICT = "read_verdict.sql");
@@ -23,24 +24,23 @@ statement!(RESPOND = "respond.sql");
 statement!(UNPARSED = "unparsed.sql");
 statement!(CONCLUDE = "conclude.sql");
 
-const MAX_HEAD_BYTES: usize = 128 * 1024;
-
 /// An `angarium.response` with no header and no body.
 fn bare(status: u16) -> String {
     format!("({status},{{}},\"\")")
 }
 
 /// Returns the response as text, or None for a request that needs its transaction to itself.
+/// The headers are JSON, as jsonb or as text.
 #[pg_extern(sql = false)]
 fn admit(
     source: Option<&str>,
     body: Option<&[u8]>,
-    headers: Option<&str>,
+    headers: Option<AnyElement>,
     url: Option<&str>,
     method: Option<&str>,
     is_alone: bool,
 ) -> Option<String> {
-    let (body, headers) = (body.unwrap_or_default(), headers.unwrap_or_default());
+    let (body, headers) = (body.unwrap_or_default(), headers.as_ref().map(Value::of));
     spi::connect(|spi| {
         let Some(source) = source.and_then(|name| Source::find(spi, &text::trim(name).to_ascii_lowercase()))
         else {
@@ -48,17 +48,17 @@ fn admit(
         };
         if body.len() > settings::max_inbound_bytes() {
             return Some(bare(413));
-        } else if headers.len() + url.map_or(0, str::len) > MAX_HEAD_BYTES {
+        } else if headers.map_or(0, Value::least_text_size) + url.map_or(0, str::len) > MAX_HEAD_BYTES {
             return Some(bare(431));
         } else if source.runs_functions && !is_alone {
             return None;
         }
-        let (id, url, headers) = (Uuid::now_v7(), url.map(Cow::from), Received::parse(headers));
+        let headers = Received::parse(headers.map_or("", |json| json.to_text(spi.memory())));
+        let (id, url) = (Uuid::now_v7(), url.map(Cow::from));
         let mut message = Message { source: &source, id, url, headers, body };
         let method = text::trim(method.unwrap_or("POST")).to_ascii_uppercase();
         let response = if method != "POST" || source.scheme.is_none() {
-            let (url, headers) =
-                (spi.arg(message.url.as_deref()), spi.arg(message.headers.to_json().as_str()));
+            let (url, headers) = (spi.arg(message.url.as_deref()), spi.arg(message.headers.to_json()));
             spi.run(
                 &ANSWER_UNSIGNED,
                 &[spi.arg(source.id), spi.arg(id), spi.arg(&*method), url, headers, spi.arg(body)],
@@ -78,7 +78,10 @@ fn is_authentic(spi: &Spi, message: &Message<'_>) -> bool {
     let Message { source, url, headers, body, .. } = message;
     // The first leg of a handshake comes without credentials, and is no rejection.
     let is_first_leg = match source.asks_if_first_leg {
-        true => message.ask(spi, "challenge_required", None).0.and_then(Jsonb::as_text) == Some("true"),
+        true => {
+            let (answer, _) = message.ask(spi, "challenge_required", None);
+            answer.and_then(|answer| answer.as_text(spi.memory())) == Some("true")
+        }
         false => source.scheme.as_deref() == Some("basic_auth") && headers.get("authorization").is_none(),
     };
     if is_first_leg {
@@ -110,7 +113,7 @@ fn is_authentic(spi: &Spi, message: &Message<'_>) -> bool {
 
 fn accept(spi: &Spi, message: &Message<'_>, is_alone: bool) -> String {
     let (source, parsed) = (message.source, message.parse(spi));
-    let field = |path| Selectors::parse(vec![path]).first(parsed.payload, &message.headers);
+    let field = |path| Selectors::parse(vec![path]).first(parsed.payload, &message.headers, spi.memory());
     if source.scheme.as_deref() == Some("slack") && field("$.type") == Some("url_verification") {
         return spi.run(&RESPOND, &[spi.arg(field("$.challenge"))]).one().get::<&str>().to_owned();
     }

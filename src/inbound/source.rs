@@ -13,7 +13,8 @@ use uuid::Uuid;
 use crate::keys;
 use crate::pg::datum::Time;
 use crate::pg::error::OrRaise;
-use crate::pg::jsonpath::{Jsonb, KeptPath};
+use crate::pg::jsonb::{Jsonb, KeptPath};
+use crate::pg::memory::{self, Memory};
 use crate::pg::spi::{Row, Spi, statement};
 use crate::pg::table::{self, Index};
 
@@ -68,9 +69,14 @@ impl Selectors {
         Self(given.into_iter().map(str::trim).map(parse).collect())
     }
 
-    pub fn first<'a>(&self, payload: Option<Jsonb>, headers: &'a Received) -> Option<&'a str> {
+    pub fn first<'a>(
+        &self,
+        payload: Option<Jsonb<'_>>,
+        headers: &'a Received,
+        memory: &'a Memory,
+    ) -> Option<&'a str> {
         let select = |selector: &Result<KeptPath, String>| match selector {
-            Ok(path) => payload?.first(&path.borrow())?.as_text(),
+            Ok(path) => payload?.first(&path.borrow(), memory)?.as_text(memory),
             Err(header) => headers.get(header),
         };
         self.0.iter().filter_map(select).find(|value| !value.is_empty())
@@ -80,8 +86,10 @@ impl Selectors {
 /// Raises for a path that does not parse, or that needs a variable.
 #[pg_extern(sql = false)]
 fn check_selectors(selectors: Vec<String>) {
-    Selectors::parse(selectors.iter().map(String::as_str).collect())
-        .first(Some(Jsonb::parse("{}")), &Received::parse(""));
+    let selectors = Selectors::parse(selectors.iter().map(String::as_str).collect());
+    memory::current(|memory| {
+        selectors.first(Some(Jsonb::parse("{}", memory)), &Received::parse(""), memory);
+    });
 }
 
 impl Source {

@@ -20,7 +20,7 @@ pub trait Column<'a>: Sized {
     const TYPES: &'static [Oid];
 
     /// # Safety
-    /// `datum` is a non-null value of one of `TYPES`, and lives for `'a`.
+    /// `datum` is a non-null value of one of `TYPES`. It and the current memory context live for `'a`.
     unsafe fn read(datum: Datum) -> Self;
 
     fn null() -> Self {
@@ -181,6 +181,14 @@ impl Param for str {
     }
 }
 
+impl Param for String {
+    const TYPE: Oid = pg_sys::TEXTOID;
+
+    fn datum(&self) -> Option<Datum> {
+        self.as_str().datum()
+    }
+}
+
 impl Param for [u8] {
     const TYPE: Oid = pg_sys::BYTEAOID;
 
@@ -193,7 +201,7 @@ impl<'a> Column<'a> for &'a [u8] {
     const TYPES: &'static [Oid] = &[pg_sys::BYTEAOID];
 
     unsafe fn read(datum: Datum) -> Self {
-        // SAFETY: the datum is a varlena. A detoasted copy lives in the result's SPI connection.
+        // SAFETY: the datum is a varlena. A detoasted copy is in the current context.
         unsafe { varlena_to_byte_slice(pg_sys::pg_detoast_datum_packed(datum.cast_mut_ptr())) }
     }
 }

@@ -1,10 +1,63 @@
-//! Keeping a value that points into Postgres's memory beyond the current transaction.
+//! Postgres's memory contexts, with lifetimes.
+//!
+//! `palloc` uses whichever context is current, and SPI changes that. So every wrapper in `pg` that
+//! returns a pointer allocates in a [`Memory`] that its caller names, and the result borrows it.
+//! `misuse.rs` has the code that must not compile.
 
+use std::ffi::CStr;
 use std::ops::Deref;
 
 use pgrx::{PgMemoryContexts, pg_sys};
 
-/// A value together with all that was `palloc`ed while it was made.
+/// A context that lives for as long as it is borrowed. Only closures are lent one.
+pub struct Memory(pg_sys::MemoryContext);
+
+/// Lends the context that is current, which outlives any call that begins in it.
+pub fn current<R>(work: impl FnOnce(&Memory) -> R) -> R {
+    // SAFETY: a plain read on the main thread.
+    work(&Memory(unsafe { pg_sys::CurrentMemoryContext }))
+}
+
+/// Lends a new context, and frees all in it afterwards. It is not made the current one.
+pub fn scratch<R>(work: impl FnOnce(&Memory) -> R) -> R {
+    let context = PgMemoryContexts::new("angarium scratch");
+    work(&Memory(context.value()))
+}
+
+impl Memory {
+    /// Runs `allocate` with this as the current context.
+    pub(super) fn enter<R>(&self, allocate: impl FnOnce() -> R) -> R {
+        struct Restore(pg_sys::MemoryContext);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                // SAFETY: it was current a moment ago, and `allocate` deletes no context.
+                unsafe { pg_sys::CurrentMemoryContext = self.0 }
+            }
+        }
+        // SAFETY: the context is alive.
+        let _restore = Restore(unsafe { pg_sys::MemoryContextSwitchTo(self.0) });
+        allocate()
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        // SAFETY: a plain read on the main thread.
+        self.0 == unsafe { pg_sys::CurrentMemoryContext }
+    }
+
+    /// Where Postgres counts the bytes that this context holds.
+    pub(super) fn size_counter(&self) -> *mut usize {
+        // SAFETY: the context is alive.
+        unsafe { &raw mut (*self.0).mem_allocated }
+    }
+
+    /// As C functions take text. Unlike a `CString`, it is an ordinary error if it does not fit.
+    pub(super) fn terminated(&self, text: &str) -> &CStr {
+        // SAFETY: pnstrdup reads at most that many bytes, and adds a NUL.
+        self.enter(|| unsafe { CStr::from_ptr(pg_sys::pnstrdup(text.as_ptr().cast(), text.len())) })
+    }
+}
+
+/// A value together with all that was `palloc`ed while it was made, kept beyond its transaction.
 pub struct Owning<T> {
     value: T,
     context: pg_sys::MemoryContext,
@@ -45,11 +98,4 @@ impl<T> Drop for Owning<T> {
         // SAFETY: see `new`. The value is only ever borrowed, so no pointer into it is left.
         unsafe { pg_sys::MemoryContextDelete(self.context) }
     }
-}
-
-/// Frees what `work` allocates in Postgres's memory, so its result must hold none of that.
-pub fn briefly<R>(work: impl FnOnce() -> R) -> R {
-    let mut context = pgrx::PgMemoryContexts::new("angarium scratch");
-    // SAFETY: the context is alive, and is deleted only after the switch back.
-    unsafe { context.switch_to(|_| work()) }
 }

@@ -2,20 +2,26 @@
 
 #![allow(unsafe_code)]
 
+mod allocator;
+pub mod callers;
 pub mod catalog;
 pub mod citus;
 pub mod datum;
 pub mod error;
 pub mod guc;
 pub mod hooks;
-pub mod jsonpath;
+pub mod jsonb;
+pub mod log;
 pub mod memory;
+#[cfg(misuse)]
+mod misuse;
 pub mod process;
 pub mod role;
 pub mod shared;
 pub mod spi;
 pub mod table;
-mod timeout;
+mod text_size;
+pub mod timeout;
 pub mod transaction;
 pub mod trigger;
 pub mod value;

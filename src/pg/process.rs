@@ -44,6 +44,16 @@ pub fn id() -> i32 {
     unsafe { pg_sys::MyProcPid }
 }
 
+/// Whether the next check for interrupts would end the statement or the process.
+pub fn is_canceled() -> bool {
+    // SAFETY: plain reads on the main thread, volatile since signal handlers set the flags.
+    unsafe {
+        let is_pending = (&raw const pg_sys::QueryCancelPending).read_volatile() != 0
+            || (&raw const pg_sys::ProcDiePending).read_volatile() != 0;
+        is_pending && pg_sys::InterruptHoldoffCount == 0 && pg_sys::QueryCancelHoldoffCount == 0
+    }
+}
+
 /// Installs Postgres's own handlers, which also end a wait for a lock or for a standby.
 pub fn handle_signals() {
     #[cfg(not(feature = "pg18"))]

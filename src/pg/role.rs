@@ -1,39 +1,12 @@
-//! Running a user's code with that user's rights, and knowing whose code is running.
+//! Running a user's code with that user's rights.
 
 use std::ffi::{CStr, CString};
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::guc;
 use super::transaction::{self, Stopped};
-
-/// The role of the innermost [`run_as`], or zero.
-static ACTING: AtomicU32 = AtomicU32::new(0);
-
-/// Puts the outer role back, also when an error unwinds.
-struct Acting(u32);
-
-impl Drop for Acting {
-    fn drop(&mut self) {
-        ACTING.store(self.0, Ordering::Relaxed);
-    }
-}
-
-/// The role on whose behalf the current code runs, outside any SECURITY DEFINER function.
-/// None where Postgres runs one role's code in another's session, as it does for an index
-/// expression during a superuser's ANALYZE, or for a trigger that a foreign key's cascade fires.
-pub fn caller() -> Option<Oid> {
-    // SAFETY: plain reads of this backend's state.
-    unsafe {
-        match ACTING.load(Ordering::Relaxed) {
-            _ if pg_sys::InNoForceRLSOperation() => None,
-            0 => (!pg_sys::InSecurityRestrictedOperation()).then(|| pg_sys::GetOuterUserId()),
-            role => Some(role.into()),
-        }
-    }
-}
+use super::{callers, guc};
 
 /// Runs `work` as `role` in a subtransaction, which is rolled back if it fails or takes too long.
 ///
@@ -49,14 +22,18 @@ pub fn run_as<R>(
     let switched = || {
         // SAFETY: a catalog look-up, which raises for an unknown role.
         let role = unsafe { pg_sys::get_role_oid(role.as_ptr(), false) };
-        let _acting = Acting(ACTING.swap(role.to_u32(), Ordering::Relaxed));
         switch(role, pg_sys::SECURITY_RESTRICTED_OPERATION, &search_path, || {
             // The time limit bounds a wait for a lock; a worker's own short lock_timeout should not.
             guc::set_for_call(c"lock_timeout", c"0");
-            work()
+            callers::beginning_with(role, work)
         })
     };
     transaction::attempt(limit, switched)
+}
+
+pub fn has_rights_of(member: Oid, role: Oid) -> bool {
+    // SAFETY: a catalog look-up inside a transaction.
+    unsafe { pg_sys::has_privs_of_role(member, role) }
 }
 
 /// Runs `work` as the body of a SECURITY DEFINER function that a superuser owns.

@@ -6,12 +6,14 @@
 use std::ffi::{CString, c_char};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
+use std::rc::Rc;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::datum::{Column, Param};
+use super::memory::{self, Memory};
 
 /// Declares a statement from the `.sql` file of that name beside the calling module.
 macro_rules! statement {
@@ -41,9 +43,11 @@ pub fn rewrite_statements_with(query: String) {
 }
 
 /// An open SPI connection. Parameters and results live until it ends.
-pub struct Spi {
+pub struct Spi<'c> {
     /// Null for a new snapshot at each statement.
     snapshot: pg_sys::Snapshot,
+    memory: &'c Memory,
+    subtransaction: pg_sys::SubTransactionId,
 }
 
 pub fn connect<R>(work: impl FnOnce(&Spi) -> R) -> R {
@@ -70,24 +74,28 @@ pub fn connect_at_snapshot<R>(work: impl FnOnce(&Spi) -> R) -> R {
 
 /// After an error the connection is left to the transaction's abort, as Postgres expects.
 fn connect_with<R>(snapshot: pg_sys::Snapshot, work: impl FnOnce(&Spi) -> R) -> R {
-    // SAFETY: both calls raise on misuse.
-    unsafe { pg_sys::SPI_connect() };
-    let result = work(&Spi { snapshot });
+    // SAFETY: connecting raises on misuse. It makes the connection's memory the current context.
+    let subtransaction = unsafe {
+        pg_sys::SPI_connect();
+        pg_sys::GetCurrentSubTransactionId()
+    };
+    let result = memory::current(|memory| work(&Spi { snapshot, memory, subtransaction }));
     // SAFETY: `result` cannot borrow from the connection.
     unsafe { pg_sys::SPI_finish() };
     result
 }
 
 #[derive(Clone, Copy)]
-pub struct Arg<'spi> {
+pub struct Arg<'a> {
     pub(super) type_oid: Oid,
     pub(super) datum: Option<Datum>,
-    spi: PhantomData<&'spi Spi>,
+    memory: PhantomData<&'a Memory>,
 }
 
-impl Arg<'_> {
-    pub(super) fn new<T: Param>(value: T) -> Self {
-        Self { type_oid: T::TYPE, datum: value.datum(), spi: PhantomData }
+impl<'a> Arg<'a> {
+    /// Some types are passed as they are and not copied, so the value has to live as long.
+    pub(super) fn new<T: Param + 'a>(value: T, memory: &'a Memory) -> Self {
+        Self { type_oid: T::TYPE, datum: memory.enter(|| value.datum()), memory: PhantomData }
     }
 }
 
@@ -98,17 +106,29 @@ fn unpack(args: &[Arg<'_>]) -> (Vec<Datum>, Vec<c_char>) {
         .unzip()
 }
 
-impl Spi {
+impl Spi<'_> {
     /// The same connection, with a new snapshot for each statement.
-    pub fn latest(&self) -> &Self {
-        &Self { snapshot: null_mut() }
+    pub fn latest(&self) -> Self {
+        Self { snapshot: null_mut(), ..*self }
     }
 
-    pub fn arg<T: Param>(&self, value: T) -> Arg<'_> {
-        Arg::new(value)
+    pub fn memory(&self) -> &Memory {
+        self.memory
+    }
+
+    /// A result belongs to the innermost connection and subtransaction, and goes when they end.
+    fn assert_innermost(&self) {
+        // SAFETY: a plain read of this backend's state.
+        let is_same_subtransaction = self.subtransaction == unsafe { pg_sys::GetCurrentSubTransactionId() };
+        assert!(self.memory.is_current() && is_same_subtransaction, "an outer SPI connection is used");
+    }
+
+    pub fn arg<'a, T: Param + 'a>(&'a self, value: T) -> Arg<'a> {
+        Arg::new(value, self.memory)
     }
 
     pub fn array<T: Param>(&self, values: impl IntoIterator<Item = T>) -> Arg<'_> {
+        self.assert_innermost();
         let element = |value: T| value.datum().map_or((Datum::null(), true), |datum| (datum, false));
         let (mut datums, mut nulls): (Vec<Datum>, Vec<bool>) = values.into_iter().map(element).unzip();
         let (mut length, mut by_value, mut alignment) = (0, false, 0);
@@ -126,7 +146,7 @@ impl Spi {
                 by_value,
                 alignment,
             );
-            Arg { type_oid: pg_sys::get_array_type(T::TYPE), datum: Some(array.into()), spi: PhantomData }
+            Arg { type_oid: pg_sys::get_array_type(T::TYPE), datum: Some(array.into()), memory: PhantomData }
         }
     }
 
@@ -136,6 +156,7 @@ impl Spi {
     }
 
     pub fn run(&self, statement: &Statement, args: &[Arg<'_>]) -> Rows<'_> {
+        self.assert_innermost();
         let plan = self.plan(statement, args);
         let (mut datums, nulls) = unpack(args);
         // SAFETY: `plan` checked that the arguments have the types that it was prepared for.
@@ -144,12 +165,13 @@ impl Spi {
             let status =
                 pg_sys::SPI_execute_snapshot(plan, datums, nulls, self.snapshot, null_mut(), false, true, 0);
             assert!(status >= 0, "SPI_execute_snapshot failed with {status}");
-            Rows::new(pg_sys::SPI_tuptable)
+            Rows::new(pg_sys::SPI_tuptable, self.memory)
         }
     }
 
     /// Runs a statement that is made at run time.
     pub fn run_once(&self, sql: &str, args: &[Arg<'_>]) -> Rows<'_> {
+        self.assert_innermost();
         let sql = CString::new(sql).expect("a statement holds no NUL");
         let (mut datums, nulls) = unpack(args);
         let mut types: Vec<Oid> = args.iter().map(|arg| arg.type_oid).collect();
@@ -159,7 +181,7 @@ impl Spi {
             let status =
                 pg_sys::SPI_execute_with_args(sql.as_ptr(), count, types, datums, nulls.as_ptr(), false, 0);
             assert!(status >= 0, "SPI_execute_with_args failed with {status}");
-            Rows::new(pg_sys::SPI_tuptable)
+            Rows::new(pg_sys::SPI_tuptable, self.memory)
         }
     }
 
@@ -173,7 +195,7 @@ impl Spi {
         // SAFETY: the snapshot is registered while it is used. After an error the abort releases it.
         unsafe {
             let snapshot = pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot());
-            let result = work(&Self { snapshot });
+            let result = work(&Self { snapshot, ..*self });
             pg_sys::UnregisterSnapshot(snapshot);
             result
         }
@@ -202,29 +224,29 @@ impl Spi {
 pub struct Rows<'spi> {
     tuples: std::slice::Iter<'spi, pg_sys::HeapTuple>,
     description: pg_sys::TupleDesc,
-    types: std::rc::Rc<[Oid]>,
+    types: Rc<[Oid]>,
+    memory: &'spi Memory,
 }
 
-impl Rows<'_> {
+impl<'spi> Rows<'spi> {
     /// # Safety
     /// `table` is null or a result of the current SPI connection.
-    unsafe fn new(table: *mut pg_sys::SPITupleTable) -> Self {
+    unsafe fn new(table: *mut pg_sys::SPITupleTable, memory: &'spi Memory) -> Self {
         // SAFETY: as promised by the caller.
         unsafe {
             let Some(table) = table.as_ref() else {
-                return Self { tuples: [].iter(), description: null_mut(), types: [].into() };
+                return Self { tuples: [].iter(), description: null_mut(), types: [].into(), memory };
             };
             let columns = 1..=(*table.tupdesc).natts;
             Self {
                 tuples: std::slice::from_raw_parts(table.vals, table.numvals as usize).iter(),
                 description: table.tupdesc,
                 types: columns.map(|column| pg_sys::SPI_gettypeid(table.tupdesc, column)).collect(),
+                memory,
             }
         }
     }
-}
 
-impl<'spi> Rows<'spi> {
     /// The row of a statement that always returns one.
     pub fn one(mut self) -> Row<'spi> {
         self.next().expect("the statement returns a row")
@@ -242,7 +264,7 @@ impl<'spi> Iterator for Rows<'spi> {
         unsafe {
             pg_sys::heap_deform_tuple(tuple, self.description, datums.as_mut_ptr(), nulls.as_mut_ptr())
         };
-        Some(Row { datums, nulls, types: self.types.clone(), next: 0, spi: PhantomData })
+        Some(Row { datums, nulls, types: self.types.clone(), next: 0, memory: self.memory })
     }
 }
 
@@ -252,20 +274,24 @@ const MAX_COLUMNS: usize = 24;
 pub struct Row<'spi> {
     datums: [Datum; MAX_COLUMNS],
     nulls: [bool; MAX_COLUMNS],
-    types: std::rc::Rc<[Oid]>,
+    types: Rc<[Oid]>,
     next: usize,
-    spi: PhantomData<&'spi Spi>,
+    memory: &'spi Memory,
 }
 
 impl<'spi> Row<'spi> {
     /// # Safety
     /// The values have these types, and live for `'spi`.
-    pub(super) unsafe fn new(values: impl Iterator<Item = Option<Datum>>, types: std::rc::Rc<[Oid]>) -> Self {
+    pub(super) unsafe fn new(
+        values: impl Iterator<Item = Option<Datum>>,
+        types: Rc<[Oid]>,
+        memory: &'spi Memory,
+    ) -> Self {
         let (mut datums, mut nulls) = ([Datum::null(); MAX_COLUMNS], [true; MAX_COLUMNS]);
         for (column, value) in values.enumerate() {
             (datums[column], nulls[column]) = (value.unwrap_or(Datum::null()), value.is_none());
         }
-        Self { datums, nulls, types, next: 0, spi: PhantomData }
+        Self { datums, nulls, types, next: 0, memory }
     }
 
     pub fn get<T: Column<'spi>>(&mut self) -> T {
@@ -276,6 +302,6 @@ impl<'spi> Row<'spi> {
             return T::null();
         }
         // SAFETY: the type was just checked, and the tuple lives as long as the connection.
-        unsafe { T::read(self.datums[column]) }
+        self.memory.enter(|| unsafe { T::read(self.datums[column]) })
     }
 }

@@ -12,17 +12,21 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{PgSqlErrorCode, PgTupleDesc};
 
 use super::datum::Param;
+use super::memory::{self, Memory};
 use super::spi::{Arg, Row};
 use super::{citus, error};
 
 /// A column's value in a new row.
-pub struct Field {
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
     pub(super) column: &'static CStr,
-    pub(super) value: Arg<'static>,
+    pub(super) value: Arg<'a>,
 }
 
-pub fn field<T: Param>(column: &'static CStr, value: T) -> Field {
-    Field { column, value: Arg::new(value) }
+impl Memory {
+    pub fn field<'a, T: Param + 'a>(&'a self, column: &'static CStr, value: T) -> Field<'a> {
+        Field { column, value: Arg::new(value, self) }
+    }
 }
 
 /// An index, with its first columns, which are text.
@@ -146,19 +150,24 @@ pub fn find<const N: usize>(
             (found.map(|(number, _)| number), Rc::from(found.map(|(_, type_oid)| type_oid)))
         });
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
+            pgrx::check_for_interrupts!();
             let (numbers, types) = &*layout;
             let value = |&number| {
                 let mut is_null = false;
                 Some(pg_sys::SPI_getbinval(tuple, description, number, &mut is_null)).filter(|_| !is_null)
             };
-            visit(Row::new(numbers.iter().map(value), Rc::clone(types)));
+            memory::current(|memory| visit(Row::new(numbers.iter().map(value), Rc::clone(types), memory)));
         }
         pg_sys::systable_endscan(scan);
     });
 }
 
 /// Adds rows that share `common`. Constraints and triggers apply, but defaults do not.
-pub fn insert<const N: usize>(name: &CStr, common: &[Field], rows: impl IntoIterator<Item = [Field; N]>) {
+pub fn insert<'a, const N: usize>(
+    name: &CStr,
+    common: &[Field<'a>],
+    rows: impl IntoIterator<Item = [Field<'a>; N]>,
+) {
     if citus::is_distributed() {
         return citus::insert(name, common, &Vec::from_iter(rows));
     }
@@ -182,6 +191,7 @@ pub fn insert<const N: usize>(name: &CStr, common: &[Field], rows: impl IntoIter
         common.iter().for_each(set);
         pg_sys::AfterTriggerBeginQuery();
         for row in rows {
+            pgrx::check_for_interrupts!();
             row.iter().for_each(set);
             pg_sys::ExecSimpleRelationInsert(target, state, slot);
         }

@@ -1,12 +1,11 @@
 //! Transactions in a background worker.
 
 use std::panic::AssertUnwindSafe;
-use std::time::Duration;
 
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::{PgSqlErrorCode, PgTryBuilder, check_for_interrupts, pg_sys};
 
-use super::timeout;
+use super::timeout::{self, Exceeded, Limit};
 
 /// An error that rolled a transaction back.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,29 +38,34 @@ fn catch<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
 pub enum Stopped {
     Error(Aborted),
     Timeout,
+    OutOfMemory,
 }
 
-/// Runs `work` in a subtransaction, which is rolled back if it fails or takes too long.
-pub fn attempt<R>(limit: Duration, work: impl FnOnce() -> R) -> Result<R, Stopped> {
+/// Runs `work` in a subtransaction, which is rolled back if it fails or passes the limit.
+pub fn attempt<'a, R>(limit: impl Into<Limit<'a>>, work: impl FnOnce() -> R) -> Result<R, Stopped> {
     // SAFETY: the pattern of PL/pgSQL's exception blocks. A rollback restores the user and settings.
     unsafe {
         let (context, resources) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         pg_sys::CurrentMemoryContext = context;
-        let (result, ran_out) = timeout::within(limit, || catch(work));
+        let (result, exceeded) = timeout::within(limit.into(), || catch(work));
         match result {
             Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
             Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
         }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, resources);
 
-        result.map_err(|error| match error.code {
-            PgSqlErrorCode::ERRCODE_QUERY_CANCELED if ran_out => Stopped::Timeout,
-            // The session's own statement was canceled, which is not the work's failure.
-            PgSqlErrorCode::ERRCODE_QUERY_CANCELED if pg_sys::MyBgworkerEntry.is_null() => {
+        let is_client = pg_sys::MyBgworkerEntry.is_null();
+        result.map_err(|error| match exceeded {
+            Some(Exceeded::Time) => Stopped::Timeout,
+            Some(Exceeded::Memory) => Stopped::OutOfMemory,
+            None if error.code != PgSqlErrorCode::ERRCODE_QUERY_CANCELED || !is_client => {
+                Stopped::Error(error)
+            }
+            // What was canceled is the session's statement or an outer function, so it is not the work's failure.
+            None | Some(Exceeded::Outer) => {
                 super::error::raise(error.code, error.message, "Run the statement again.")
             }
-            _ => Stopped::Error(error),
         })
     }
 }

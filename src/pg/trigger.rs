@@ -3,9 +3,11 @@
 use std::ffi::CString;
 
 use pgrx::pg_sys::{self, Datum};
-use pgrx::{AnyElement, FromDatum, PgTrigger, PgTupleDesc};
+use pgrx::{PgTrigger, PgTupleDesc};
 
 use super::datum::Column;
+use super::memory::Memory;
+use super::value::Value;
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
@@ -51,11 +53,10 @@ impl<'a> Record<'a> {
             .filter(|_| !is_null)
     }
 
-    pub fn get(self, column: i16) -> Option<AnyElement> {
-        // SAFETY: the datum is paired with its own type.
+    pub fn get(self, column: i16) -> Option<Value<'a>> {
+        // SAFETY: the datum is paired with its own type, and lasts as long as the row.
         unsafe {
-            let type_oid = pg_sys::SPI_gettypeid(self.description, column.into());
-            AnyElement::from_polymorphic_datum(self.datum(column)?, false, type_oid)
+            Some(Value::new(self.datum(column)?, pg_sys::SPI_gettypeid(self.description, column.into())))
         }
     }
 
@@ -74,14 +75,14 @@ impl<'a> Record<'a> {
     }
 
     /// The columns under the given names, as `row_to_json` writes them.
-    pub fn to_json(self, columns: &[i16], names: &[String]) -> &'a str {
+    pub fn to_json<'m>(self, columns: &[i16], names: &[String], memory: &'m Memory) -> &'m str {
         let columns = &columns[..names.len()];
         let (mut datums, mut nulls): (Vec<_>, Vec<_>) = columns
             .iter()
             .map(|&column| self.datum(column).map_or((Datum::null(), true), |datum| (datum, false)))
             .unzip();
-        // SAFETY: each datum goes with its column's type. The text is in the trigger's memory context.
-        unsafe {
+        // SAFETY: each datum goes with its column's type.
+        memory.enter(|| unsafe {
             let description = pg_sys::CreateTemplateTupleDesc(columns.len() as i32);
             for ((number, &column), name) in (1..).zip(columns).zip(names) {
                 let name = CString::new(name.as_str()).expect("a name holds no NUL");
@@ -93,6 +94,6 @@ impl<'a> Record<'a> {
             let row = pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data);
             let json = pgrx::direct_function_call_as_datum(pg_sys::row_to_json, &[Some(row)]);
             <&str>::read(json.expect("row_to_json gives a value"))
-        }
+        })
     }
 }

@@ -79,6 +79,8 @@ static ENDPOINT_CONCURRENCY: Number = Number::new(64);
 static MAX_BYTES_IN_FLIGHT: Number = Number::new(128 * MEGABYTE);
 static MAX_PAYLOAD_BYTES: Number = Number::new(10 * MEGABYTE);
 static MAX_RESPONSE_BODY_BYTES: Number = Number::new(65_536);
+static RESPONSE_BYTES_PER_DAY: Number = Number::new(MEGABYTE);
+static API_SENDS_PER_DAY: Number = Number::new(1000);
 static MAX_ENDPOINTS_PER_OWNER: Number = Number::new(1000);
 
 #[rustfmt::skip]
@@ -160,6 +162,10 @@ pub fn define() {
         c"Largest payload that dispatch accepts.");
     number(c"angarium.max_response_body_bytes", &MAX_RESPONSE_BODY_BYTES, -1, MAX_RESPONSE_BYTES, F::UNIT_BYTE,
         c"How much of a response's body is read and logged; -1 for the most, 16MB.");
+    number(c"angarium.response_bytes_per_day", &RESPONSE_BYTES_PER_DAY, -1, max, F::UNIT_BYTE,
+        c"Response bodies that are logged for one endpoint in a day, beyond the start of each; -1 for no limit.");
+    number(c"angarium.api_sends_per_day", &API_SENDS_PER_DAY, -1, max, plain(),
+        c"Pings, redeliveries and replays that one owner's tokens can ask for in a day; -1 for no limit.");
     number(c"angarium.max_endpoints_per_owner", &MAX_ENDPOINTS_PER_OWNER, 1, max, plain(),
         c"Endpoints that one owner can have.");
 
@@ -252,6 +258,7 @@ pub struct Settings {
     pub max_concurrency: usize,
     pub endpoint_concurrency: usize,
     pub max_bytes_in_flight: usize,
+    pub response_bytes_per_day: Option<usize>,
 }
 
 impl Settings {
@@ -298,6 +305,7 @@ impl Settings {
             max_concurrency: positive(&MAX_CONCURRENCY),
             endpoint_concurrency: positive(&ENDPOINT_CONCURRENCY),
             max_bytes_in_flight: positive(&MAX_BYTES_IN_FLIGHT),
+            response_bytes_per_day: count(&RESPONSE_BYTES_PER_DAY),
         })
     }
 }

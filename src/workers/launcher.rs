@@ -198,6 +198,7 @@ impl Launcher {
         if waited < PATIENCE {
             return Pressure::Waiting;
         }
+        self.roster.shortage.note(self.roster.seats.iter().filter(|seat| seat.post().is_some()).count());
         if now > self.complain_after {
             self.complain_after = now + COMPLAINT_INTERVAL;
             let message = format!("angarium has no free background worker slot for database {database:?}");

@@ -5,6 +5,7 @@
 
 mod hold;
 mod launcher;
+mod lingering;
 mod roster;
 mod rota;
 pub mod share;
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use pgrx::prelude::*;
 use uuid::Uuid;
 
+pub use self::lingering::Lingering;
 pub use self::roster::{Duty, Roster};
 use self::roster::{Post, Pressure};
 pub use self::rota::Rota;

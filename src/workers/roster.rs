@@ -8,6 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use pgrx::pg_sys::Oid;
 
+use super::lingering::Shortage;
 use crate::pg::datum::Time;
 use crate::pg::process;
 use crate::pg::shared::Bell;
@@ -93,6 +94,7 @@ pub struct Seat {
     /// Set when a command needs the database to itself.
     pub dismissed: AtomicBool,
     pub in_flight: AtomicU64,
+    pub(super) lingers: AtomicBool,
     bell: Bell,
     /// When the launcher should fill the post again after this worker has gone.
     return_at: AtomicI64,
@@ -112,6 +114,7 @@ impl Seat {
         self.set_busy(false);
         self.dismissed.store(false, SeqCst);
         self.in_flight.store(0, SeqCst);
+        self.lingers.store(false, SeqCst);
         self.woken.store(false, SeqCst);
         self.post.store(post.encode(), SeqCst);
     }
@@ -159,6 +162,7 @@ pub struct Roster {
     requests: [AtomicU64; REQUESTS],
     overflowed: AtomicBool,
     pressure: AtomicU8,
+    pub(super) shortage: Shortage,
 }
 
 impl Default for Roster {
@@ -169,6 +173,7 @@ impl Default for Roster {
             requests: std::array::from_fn(|_| AtomicU64::new(0)),
             overflowed: AtomicBool::new(false),
             pressure: AtomicU8::new(Pressure::None as u8),
+            shortage: Shortage::default(),
         }
     }
 }

@@ -7,6 +7,7 @@ use pgrx::bgworkers::BackgroundWorker;
 use pgrx::prelude::*;
 
 use super::hold::Hold;
+use super::lingering::Lingering;
 use super::roster::{Duty, Post, Pressure, Seat};
 use super::share::Share;
 use crate::pg::datum::Time;
@@ -164,7 +165,15 @@ impl Shift {
     pub fn is_over(&self) -> bool {
         // Turns differ in length, or workers that each wait for a hook worker would all leave at once.
         let turn = TURN + TURN * (process::id() % 4) as u32 / 4;
-        shared::roster().pressure() == Pressure::Overdue && self.started.elapsed() > turn
+        self.is_slot_wanted() && self.started.elapsed() > turn
+    }
+
+    pub fn is_slot_wanted(&self) -> bool {
+        shared::roster().pressure() == Pressure::Overdue
+    }
+
+    pub fn lingering(&self) -> Lingering {
+        Lingering(self.seat)
     }
 
     /// Whether an idle worker, whose next work is at `next_work`, should give up its slot.

@@ -10,7 +10,7 @@ from .programs import free_port
 from .waiting import wait_for
 
 # The suites that use only the SQL and HTTP interfaces, which are the same under Citus.
-SHARED = ["api", "dispatch_options", "endpoint_life", "history", "hooks", "ordering"]
+SHARED = ["allowances", "api", "dispatch_options", "endpoint_life", "history", "hooks", "ordering"]
 SHARED += ["replay", "requests", "retries", "targets", "throttling"]
 
 USERS_OBJECTS = """

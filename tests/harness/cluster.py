@@ -30,9 +30,9 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def stage(folder: Path) -> Path:
-    """Copies the installation and the built extension into the folder, and returns the bin folder."""
-    return Path(subprocess.check_output([ROOT / "scripts/stage", folder], text=True).strip())
+def stage(folder: Path, source: Path = ROOT) -> Path:
+    """Copies the installation and the extension that was built in `source` into the folder. Returns the bin folder."""
+    return Path(subprocess.check_output([source / "scripts/stage", folder], text=True).strip())
 
 
 class Cluster:
@@ -45,6 +45,7 @@ class Cluster:
         # If this is a Citus coordinator, its other nodes.
         self.nodes: list[Cluster] = []
         self.limits: dict[int, int] = {}
+        self.variables: dict[str, str] = {}
         is_small = settings.pop("small_wal_files", False) is True
         if standby_of:
             standby_of.run("pg_basebackup", "-D", self.data, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
@@ -75,11 +76,12 @@ class Cluster:
             for limit, value in self.limits.items():
                 resource.setrlimit(limit, (value, value))
 
+        address = {"PGHOST": str(self.home), "PGPORT": str(self.port), "PGUSER": "postgres"}
         done = subprocess.run(
             [self.bin / program, *map(str, arguments)],
             user=SERVER_USER.pw_uid if os.geteuid() == 0 else None,
             cwd=self.home,
-            env={"PATH": os.environ["PATH"], "PGHOST": str(self.home), "PGPORT": str(self.port), "PGUSER": "postgres"},
+            env={"PATH": os.environ["PATH"], **address, **self.variables},
             preexec_fn=apply_limits,
             capture_output=True,
             text=True,

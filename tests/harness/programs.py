@@ -64,3 +64,9 @@ def angarium(*arguments: object, **variables: object) -> Iterator[tuple[subproce
         if not line:
             raise RuntimeError(process.stderr.read().decode())
         yield process, line.split()[-1]
+
+
+def process_memory(pid: int, field: str) -> int:
+    """A field of the process's status, in bytes: VmHWM is the most that it has held, and VmRSS what it holds now."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status[field].split()[0]) * 1024

@@ -12,6 +12,9 @@ use crate::retry::FinalState;
 /// Upper bounds of the duration histogram, in milliseconds.
 const BUCKETS: [u64; 11] = [5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000];
 
+/// What a row of history takes beside its payload or body, with its index entries.
+const ROW_BYTES: usize = 250;
+
 #[derive(Default)]
 pub struct Counter(AtomicU64);
 
@@ -24,9 +27,16 @@ impl Counter {
         self.0.store(value, Relaxed);
     }
 
-    fn get(&self) -> u64 {
+    pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
+}
+
+/// What is measured when the metrics are asked for.
+pub struct Gauges {
+    pub queue_rows: u64,
+    pub in_flight: u64,
+    pub history_bytes: u64,
 }
 
 /// Atomics only, so that it can live in shared memory.
@@ -34,6 +44,7 @@ impl Counter {
 pub struct Metrics {
     pub events: Counter,
     pub queued: Counter,
+    pub history_added: Counter,
     attempts: [Counter; Outcome::VARIANTS.len()],
     finished: [Counter; FinalState::VARIANTS.len()],
     /// The last one has no upper bound.
@@ -57,17 +68,21 @@ impl Metrics {
         self.finished[state as usize].add(1);
     }
 
+    pub fn count_history(&self, rows: usize, content_bytes: usize) {
+        self.history_added.add((rows * ROW_BYTES + content_bytes) as u64);
+    }
+
     pub fn count_callback(&self, failed: bool) {
         self.callbacks[usize::from(failed)].add(1);
     }
 
     pub fn reset(&self) {
-        let single = [&self.events, &self.queued, &self.duration_micros];
+        let single = [&self.events, &self.queued, &self.history_added, &self.duration_micros];
         let lists = [&self.attempts[..], &self.finished, &self.durations, &self.callbacks];
         lists.into_iter().flatten().chain(single).for_each(|counter| counter.set(0));
     }
 
-    pub fn render(&self, out: &mut String, queue_rows: u64, in_flight: u64) -> fmt::Result {
+    pub fn render(&self, out: &mut String, gauges: Gauges) -> fmt::Result {
         for (name, kind, help, value) in [
             (
                 "events_total",
@@ -80,9 +95,21 @@ impl Metrics {
                 "queue_deliveries",
                 "gauge",
                 "Deliveries that have not ended, as Postgres estimates it.",
-                queue_rows,
+                gauges.queue_rows,
             ),
-            ("requests_in_flight", "gauge", "Requests that are under way.", in_flight),
+            ("requests_in_flight", "gauge", "Requests that are under way.", gauges.in_flight),
+            (
+                "history_bytes",
+                "gauge",
+                "Disk space of events, deliveries, attempts and the inbox.",
+                gauges.history_bytes,
+            ),
+            (
+                "history_added_bytes_total",
+                "counter",
+                "About what was added to those, before compression.",
+                self.history_added.get(),
+            ),
         ] {
             header(out, name, kind, help)?;
             writeln!(out, "angarium_{name} {value}")?;

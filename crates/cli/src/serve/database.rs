@@ -12,6 +12,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::body::UNCOUNTED_BYTES;
 use super::turns::Turn;
 
 type Arguments<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
@@ -28,6 +29,18 @@ pub enum Overdue {
     /// Canceling a commit's wait for a standby would show a message as stored before it is safe.
     Await,
 }
+
+/// What a call carries beside its arguments.
+#[derive(Default)]
+pub struct Load {
+    /// It lasts for as long as the connection is busy.
+    pub turn: Option<Turn>,
+    /// The size of the arguments, if they may be large.
+    pub bytes: usize,
+}
+
+/// A connection's buffers never shrink, so one that has carried more than this is closed.
+const MAX_KEPT_BUFFER_BYTES: usize = 16 * UNCOUNTED_BYTES;
 
 pub struct Database {
     overdue: Overdue,
@@ -57,9 +70,8 @@ impl Database {
     }
 
     /// The statement's row, once it has committed. A spell of failures is logged once.
-    /// The turn lasts for as long as the connection is busy.
-    pub async fn call(&self, statement: &str, arguments: Arguments<'_>, turn: Option<Turn>) -> Option<Row> {
-        let result = self.query(statement, arguments, turn).await;
+    pub async fn call(&self, statement: &str, arguments: Arguments<'_>, load: Load) -> Option<Row> {
+        let result = self.query(statement, arguments, load).await;
         match (&result, self.is_failing.swap(result.is_err(), Ordering::Relaxed)) {
             (Err(error), false) => eprintln!("the database cannot be used: {error:#}"),
             (Ok(_), true) => eprintln!("the database is back"),
@@ -68,22 +80,26 @@ impl Database {
         result.ok()
     }
 
-    async fn query(
-        &self,
-        statement: &str,
-        arguments: Arguments<'_>,
-        turn: Option<Turn>,
-    ) -> anyhow::Result<Row> {
+    async fn query(&self, statement: &str, arguments: Arguments<'_>, load: Load) -> anyhow::Result<Row> {
         let client = self.pool.get().await.map_err(|error| match error {
             PoolError::Backend(error) => explain(error),
             other => other.into(),
         })?;
         let mut lease =
-            Lease { database: self, deadline: Instant::now() + WAIT_FOR_ANSWER, unfinished: None, turn };
+            Lease { database: self, deadline: Instant::now() + WAIT_FOR_ANSWER, unfinished: None, load };
         let client = lease.unfinished.insert(client);
         let rows = timeout_at(lease.deadline, client.query_typed(statement, arguments)).await?;
-        lease.unfinished = None;
+        let answer_bytes = rows.iter().flatten().map(Row::raw_size_bytes).sum();
+        if let Some(client) = lease.unfinished.take() {
+            put_back(client, lease.load.bytes.max(answer_bytes));
+        }
         rows.map_err(explain)?.into_iter().next().ok_or_else(|| anyhow!("it returned no row"))
+    }
+}
+
+fn put_back(client: Object, bytes_carried: usize) {
+    if bytes_carried > MAX_KEPT_BUFFER_BYTES {
+        drop(Object::take(client));
     }
 }
 
@@ -108,21 +124,22 @@ struct Lease<'a> {
     database: &'a Database,
     deadline: Instant,
     unfinished: Option<Object>,
-    turn: Option<Turn>,
+    load: Load,
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let Some(client) = self.unfinished.take() else { return };
         let (tls, overdue, deadline) = (self.database.tls.clone(), self.database.overdue, self.deadline);
-        let turn = self.turn.take();
+        let load = std::mem::take(&mut self.load);
         tokio::spawn(async move {
-            let _turn = turn;
             // If any of these fails, the connection has closed, and the pool will drop it.
             if timeout_at(deadline, client.batch_execute("")).await.is_err() && overdue == Overdue::Cancel {
                 let _ = client.cancel_token().cancel_query(tls).await;
             }
             let _ = client.batch_execute("").await;
+            // What it was answered is not known, so it may have been large.
+            drop((Object::take(client), load));
         });
     }
 }

@@ -6,20 +6,18 @@ use std::time::Instant;
 
 use axum::http::Method;
 use serde_json::Value;
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
 use tokio_postgres::types::Type;
 
-use super::database::{Database, WAIT_FOR_CONNECTION};
+use super::body::{Counted, UNCOUNTED_BYTES};
+use super::database::{Database, Load, WAIT_FOR_CONNECTION};
 
 /// Each takes a subtransaction, and a session with more than 64 slows down all others.
 const BATCH: usize = 32;
 
-/// A larger body would hold up the rest of its batch.
-const MAX_BATCHED_BYTES: usize = 64 * 1024;
-
 pub struct Message {
     pub source: String,
-    pub body: Vec<u8>,
+    pub body: Counted,
     pub headers: Value,
     pub url: String,
     pub method: Method,
@@ -35,18 +33,20 @@ struct Waiting {
 pub struct Inbound {
     alone: Database,
     waiting: mpsc::Sender<Waiting>,
+    /// For the large bodies that are on their way to the database, of which the driver keeps two copies.
+    large_bytes: Arc<Semaphore>,
 }
 
 impl Inbound {
     /// The two have their own connections, so that slow handlers hold up no batch.
-    pub fn start(alone: Database, batched: Database) -> Self {
+    pub fn start(alone: Database, batched: Database, max_body_bytes: u32) -> Self {
         let connections = batched.max_connections();
         let (waiting, queue) = mpsc::channel(BATCH * connections);
         let shared = Arc::new((batched, Mutex::new(queue)));
         for shared in std::iter::repeat_n(shared, connections) {
             tokio::spawn(async move { send_batches(&shared.0, &shared.1).await });
         }
-        Self { alone, waiting }
+        Self { alone, waiting, large_bytes: Semaphore::new(2 * max_body_bytes as usize).into() }
     }
 
     pub fn database(&self) -> &Database {
@@ -56,22 +56,27 @@ impl Inbound {
     /// An `angarium.response` as JSON, once the message has committed.
     pub async fn receive(&self, message: Message) -> Option<Value> {
         let message = Arc::new(message);
-        if message.method == Method::POST && message.body.len() <= MAX_BATCHED_BYTES {
+        let mut load = Load { bytes: message.body.as_ref().len(), turn: None };
+        if load.bytes > UNCOUNTED_BYTES {
+            // It would also hold up the rest of a batch.
+            let turn = Arc::clone(&self.large_bytes).acquire_many_owned(load.bytes as u32);
+            load.turn = Some(tokio::time::timeout(WAIT_FOR_CONNECTION, turn).await.ok()?.ok()?);
+        } else if message.method == Method::POST {
             let response = self.join_batch(Arc::clone(&message)).await?;
             if !response.is_null() {
                 return Some(response);
             }
         }
         let Message { source, body, headers, url, method } = &*message;
-        let method = method.as_str();
+        let (body, method) = (body.as_ref(), method.as_str());
         let arguments = [
             (source as _, Type::TEXT),
-            (body as _, Type::BYTEA),
+            (&body as _, Type::BYTEA),
             (headers as _, Type::JSONB),
             (url as _, Type::TEXT),
             (&method as _, Type::TEXT),
         ];
-        self.alone.call(include_str!("sql/receive.sql"), &arguments, None).await?.try_get(0).ok()
+        self.alone.call(include_str!("sql/receive.sql"), &arguments, load).await?.try_get(0).ok()
     }
 
     async fn join_batch(&self, message: Arc<Message>) -> Option<Value> {
@@ -100,7 +105,9 @@ async fn send_batches(database: &Database, queue: &Mutex<mpsc::Receiver<Waiting>
 async fn call(database: &Database, batch: &[Waiting]) -> Option<Vec<Value>> {
     let (sources, bodies, headers, urls): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = batch
         .iter()
-        .map(|Waiting { message, .. }| (&message.source, &message.body, &message.headers, &message.url))
+        .map(|Waiting { message, .. }| {
+            (&message.source, message.body.as_ref(), &message.headers, &message.url)
+        })
         .collect();
     let arguments = [
         (&sources as _, Type::TEXT_ARRAY),
@@ -108,6 +115,6 @@ async fn call(database: &Database, batch: &[Waiting]) -> Option<Vec<Value>> {
         (&headers as _, Type::JSONB_ARRAY),
         (&urls as _, Type::TEXT_ARRAY),
     ];
-    let row = database.call(include_str!("sql/receive_batch.sql"), &arguments, None).await?;
+    let row = database.call(include_str!("sql/receive_batch.sql"), &arguments, Load::default()).await?;
     serde_json::from_value(row.try_get(0).ok()?).ok()
 }

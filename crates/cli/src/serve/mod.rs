@@ -52,6 +52,7 @@ struct Server {
     inbound_bodies: Bodies,
     api: Database,
     api_bodies: Bodies,
+    api_answers: Bodies,
     turns: Turns,
     public_url: Option<String>,
     metrics_token: Option<String>,
@@ -65,15 +66,17 @@ fn parse_public_url(given: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
+    body::return_memory_promptly();
     let (config, tls) = conninfo::parse(&options.database_url)?;
     let pool = |divisor, overdue| {
         Database::new(config.clone(), tls.clone(), options.pool_size.div_ceil(divisor).into(), overdue)
     };
     let server = Arc::new(Server {
-        inbound: Inbound::start(pool(1, Overdue::Await)?, pool(4, Overdue::Await)?),
+        inbound: Inbound::start(pool(1, Overdue::Await)?, pool(4, Overdue::Await)?, options.max_body_bytes),
         inbound_bodies: Bodies::new(options.max_body_bytes as usize),
         api: pool(2, Overdue::Cancel)?,
         api_bodies: Bodies::new(1 << 20),
+        api_answers: Bodies::new(16 << 20),
         turns: Turns::new(options.pool_size.div_ceil(4).into()),
         public_url: options.public_url,
         metrics_token: options

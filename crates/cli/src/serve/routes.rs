@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::http::header::{self, AsHeaderName, HeaderMap};
 use axum::http::{StatusCode, Uri};
@@ -13,6 +12,8 @@ use serde_json::{Map, Value, json};
 use subtle::ConstantTimeEq;
 use tokio_postgres::types::Type;
 
+use super::body::Bodies;
+use super::database::Load;
 use super::inbound::Message;
 use super::{Server, portal};
 
@@ -54,8 +55,8 @@ async fn receive(State(server): Shared, Path(source): Path<String>, request: Req
     let fields: Map<_, _> =
         head.headers.keys().map(|name| (name.to_string(), text(&head.headers, name).into())).collect();
     let (source, headers) = (source.replace('\0', "?"), Value::Object(fields));
-    let message = Message { source, body: body.bytes, headers, url, method: head.method };
-    respond(server.inbound.receive(message).await.ok_or(AWAY)?)
+    let message = Message { source, body, headers, url, method: head.method };
+    respond(server.inbound.receive(message).await.ok_or(AWAY)?, &server.inbound_bodies)
 }
 
 async fn api(State(server): Shared, request: Request) -> Answer {
@@ -71,13 +72,14 @@ async fn api(State(server): Shared, request: Request) -> Answer {
                 (&token, Type::TEXT),
                 (&head.method.as_str(), Type::TEXT),
                 (&target(&head.uri), Type::TEXT),
-                (&body.bytes, Type::BYTEA),
+                (&body.as_ref(), Type::BYTEA),
             ],
-            turn,
+            Load { turn, bytes: body.as_ref().len() },
         )
         .await;
     let headers = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((headers, respond(row.and_then(|row| row.try_get(0).ok()).ok_or(AWAY)?)?).into_response())
+    Ok((headers, respond(row.and_then(|row| row.try_get(0).ok()).ok_or(AWAY)?, &server.api_answers)?)
+        .into_response())
 }
 
 /// Shows that the database is there, with the extension, and that this role may use it.
@@ -85,7 +87,7 @@ pub async fn health(State(server): Shared) -> Result<&'static str, Failed> {
     server
         .inbound
         .database()
-        .call(include_str!("sql/health.sql"), &[], None)
+        .call(include_str!("sql/health.sql"), &[], Load::default())
         .await
         .map(|_| "ok\n")
         .ok_or(AWAY)
@@ -105,7 +107,7 @@ async fn openapi(State(server): Shared) -> Answer {
 }
 
 async fn document(server: &Server, statement: &str, content_type: &'static str) -> Answer {
-    let row = server.api.call(statement, &[], None).await.ok_or(AWAY)?;
+    let row = server.api.call(statement, &[], Load::default()).await.ok_or(AWAY)?;
     Ok(([(header::CONTENT_TYPE, content_type)], row.get::<_, String>(0)).into_response())
 }
 
@@ -119,17 +121,15 @@ fn text(headers: &HeaderMap, name: impl AsHeaderName) -> String {
 }
 
 /// From an `angarium.response` as JSON, which is quicker to plan than a function in FROM.
-fn respond(mut given: Value) -> Answer {
-    let mut build = || {
+fn respond(mut given: Value, bodies: &Bodies) -> Answer {
+    let text = if let Value::String(text) = given["body"].take() { text } else { String::new() };
+    let body = bodies.hold(text.into_bytes()).map_err(Failed)?;
+    let build = || {
         let mut response = Response::builder().status(u16::try_from(given["status"].as_u64()?).ok()?);
         for (name, value) in given["headers"].as_object()? {
             response = response.header(name, value.as_str()?);
         }
-        response
-            .body(Body::from(
-                serde_json::from_value::<Option<String>>(given["body"].take()).ok()?.unwrap_or_default(),
-            ))
-            .ok()
+        response.body(body).ok()
     };
     build().ok_or(Failed(StatusCode::INTERNAL_SERVER_ERROR))
 }

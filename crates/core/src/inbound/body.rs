@@ -8,7 +8,7 @@ use futures_util::{FutureExt, stream};
 use serde_json::{Map, Value, json};
 use url::form_urlencoded;
 
-use crate::text;
+use crate::{json, text};
 
 pub const MAX_FIELDS: usize = 10_000;
 
@@ -115,50 +115,16 @@ fn form(body: &[u8], content_type: &str) -> Result<Map<String, Value>, String> {
     Ok(object)
 }
 
-/// The sum of the exponents of all numbers.
-fn written_out_zeros(json: &str) -> u64 {
-    let (mut bytes, mut in_string, mut zeros) = (json.bytes().peekable(), false, 0u64);
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => drop(bytes.next()),
-            b'e' | b'E' if !in_string => {
-                bytes.next_if(|sign| b"+-".contains(sign));
-                let digits = std::iter::from_fn(|| bytes.next_if(u8::is_ascii_digit));
-                let exponent = digits
-                    .fold(0u64, |sum, digit| sum.saturating_mul(10).saturating_add((digit - b'0').into()));
-                zeros = zeros.saturating_add(exponent);
-            }
-            _ => {}
-        }
-    }
-    zeros
-}
-
-/// Replaces the escapes that JSON allows and `jsonb` does not: NUL, and half a surrogate pair.
 fn storable_json(json: &str) -> Result<Cow<'_, str>, String> {
     if json.contains('\0') {
         return Err("the body contains a NUL byte".to_owned());
     }
-    if written_out_zeros(json) > MAX_ZEROS {
+    let size = json::Size::of(json);
+    if size.zeros > MAX_ZEROS {
         return Err("the exponents of its numbers are too large".to_owned());
     }
-    let code_at = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let (mut text, mut from) = (Cow::Borrowed(json), 0);
-    while let Some(found) =
-        json.as_bytes().get(from..).and_then(|rest| rest.iter().position(|&byte| byte == b'\\'))
-    {
-        let at = from + found;
-        from = match (code_at(at), code_at(at + 6)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => at + 12,
-            (Some(0 | 0xD800..=0xDFFF), _) => {
-                text.to_mut().replace_range(at..at + 6, "\\ufffd");
-                at + 6
-            }
-            _ => at + 2,
-        };
-    }
-    Ok(text)
+    size.check("the body").map_err(|why| why.message)?;
+    Ok(json::for_jsonb(json))
 }
 
 #[cfg(test)]

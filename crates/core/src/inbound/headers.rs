@@ -6,6 +6,9 @@ use serde_json::value::RawValue;
 
 use super::hide::hide;
 
+/// For a request's headers and URL together.
+pub const MAX_HEAD_BYTES: usize = 128 * 1024;
+
 pub struct Received(BTreeMap<String, String>);
 
 impl Received {

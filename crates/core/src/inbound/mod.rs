@@ -10,7 +10,7 @@ use std::borrow::Cow;
 
 use sha2::{Digest, Sha256};
 
-pub use self::headers::Received;
+pub use self::headers::{MAX_HEAD_BYTES, Received};
 pub use self::hide::without_credentials;
 pub use self::verifier::{Signed, Verifier};
 use crate::text;

@@ -13,7 +13,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use uuid::Uuid;
 
 use self::budget::Budget;
@@ -94,6 +94,8 @@ pub struct Scheduler {
     now: Moment,
     /// Lanes that are out of line until their throttle lets them go on.
     resting: BTreeSet<(Moment, Uuid)>,
+    /// Endpoints that get no turn until they are resumed.
+    suspended: FxHashSet<Uuid>,
     /// The throttles of closed lanes, while they still matter.
     throttles: FxHashMap<Uuid, Throttle>,
 }
@@ -115,10 +117,27 @@ impl Scheduler {
             && until <= now
         {
             self.resting.pop_first();
-            if self.lanes.get(&endpoint).is_some_and(|lane| lane.ready) {
-                self.enqueue(endpoint);
-            }
+            self.enqueue_if_ready(endpoint);
         }
+    }
+
+    pub fn suspend(&mut self, endpoint: Uuid) {
+        self.suspended.insert(endpoint);
+    }
+
+    pub fn resume(&mut self, endpoint: Uuid) {
+        self.suspended.remove(&endpoint);
+        self.enqueue_if_ready(endpoint);
+    }
+
+    /// The endpoints with requests in flight.
+    pub fn busy_endpoints(&self) -> impl Iterator<Item = Uuid> {
+        self.lanes.iter().filter(|(_, lane)| lane.slots > 0).map(|(&endpoint, _)| endpoint)
+    }
+
+    /// Whether some endpoint has due deliveries that only wait for their turn or for a slot.
+    pub fn has_backlog(&self) -> bool {
+        !self.turns.is_empty()
     }
 
     /// How long until a resting lane can go on.
@@ -340,6 +359,9 @@ impl Scheduler {
     }
 
     fn rest_if_throttled(&mut self, endpoint: Uuid) -> bool {
+        if self.suspended.contains(&endpoint) {
+            return true;
+        }
         let until = self.lanes[&endpoint].ready_at();
         if until > self.now {
             self.resting.insert((until, endpoint));
@@ -349,6 +371,12 @@ impl Scheduler {
 
     fn enqueue(&mut self, endpoint: Uuid) {
         self.queue_with(endpoint, VecDeque::push_back, VecDeque::push_back);
+    }
+
+    fn enqueue_if_ready(&mut self, endpoint: Uuid) {
+        if self.lanes.get(&endpoint).is_some_and(|lane| lane.ready) {
+            self.enqueue(endpoint);
+        }
     }
 
     fn put_first(&mut self, endpoint: Uuid) {

@@ -39,6 +39,7 @@ pub struct Key(Vec<u8>);
 
 impl Key {
     pub fn parse(secret: &str) -> Result<Self, Refusal> {
+        text::check_length("signing secret", secret, super::MAX_SECRET_CHARS)?;
         match text::trim(secret) {
             "" => {
                 Err(Refusal::invalid("signing secret is blank", "Give the secret that the receiver expects."))
@@ -67,6 +68,8 @@ impl Encoding {
     /// Takes hex in either case, and base64 with or without padding.
     pub fn decode(self, text: &str) -> Option<Vec<u8>> {
         match self {
+            // Longer than any secret or signature.
+            _ if text.len() > super::MAX_SECRET_CHARS * 2 => None,
             Self::Hex => hex::decode(text).ok(),
             Self::Base64 => BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('=')).ok(),
             Self::Base64Urlsafe => BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok(),

@@ -14,6 +14,8 @@ use crate::headers::Source;
 use crate::refusal::Refusal;
 use crate::text;
 
+const MAX_SECRET_CHARS: usize = 4096;
+
 const WEBHOOK_TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
 const WEBHOOK_SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
 

@@ -2,7 +2,8 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use ed25519_dalek::ed25519::signature::{MultipartSigner, MultipartVerifier};
+use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
@@ -70,6 +71,7 @@ impl Secret {
 
     /// Also reads a `whpk_` public key.
     pub fn parse_for_verifying(input: &str) -> Result<Self, Refusal> {
+        text::check_length("signing secret", input, super::MAX_SECRET_CHARS)?;
         let input = text::trim(input);
         let (kind, encoded) = input.split_once('_').unwrap_or(("whsec", input));
         let bytes = Encoding::Base64.decode(encoded).ok_or_else(|| bad_secret("is not valid base64"))?;
@@ -80,7 +82,11 @@ impl Secret {
             }
             ("whsk", 32 | 64, Some(seed)) => Some(Key::Private(SigningKey::from_bytes(seed).into())),
             ("whpk", 32, Some(point)) => {
-                VerifyingKey::from_bytes(point).ok().map(|key| Key::Public(key.into()))
+                // Anyone can sign for a weak key.
+                VerifyingKey::from_bytes(point)
+                    .ok()
+                    .filter(|key| !key.is_weak())
+                    .map(|key| Key::Public(key.into()))
             }
             _ => None,
         };
@@ -93,7 +99,7 @@ impl Secret {
         match &self.0 {
             Key::Shared(key) => "v1,".to_owned() + &BASE64_STANDARD.encode(mac(key, parts)),
             Key::Private(key) => {
-                "v1a,".to_owned() + &BASE64_STANDARD.encode(key.sign(&parts.concat()).to_bytes())
+                "v1a,".to_owned() + &BASE64_STANDARD.encode(key.multipart_sign(&parts).to_bytes())
             }
             Key::Public(_) => unreachable!("parse refuses a public key"),
         }
@@ -112,11 +118,10 @@ impl Secret {
             })
         };
         let signed_by = |key: &VerifyingKey| {
-            let message = parts.concat();
             let signatures = offered("v1a,").filter_map(|bytes| Signature::from_slice(&bytes).ok());
             signatures
                 .take(MAX_ED25519_SIGNATURES)
-                .any(|signature| key.verify_strict(&message, &signature).is_ok())
+                .any(|signature| key.multipart_verify(&parts, &signature).is_ok())
         };
         let matched = match &self.0 {
             Key::Shared(key) => {

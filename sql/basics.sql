@@ -1,29 +1,4 @@
-\echo Use "CREATE EXTENSION angarium" to load this file. \quit
-
-DO $$
-BEGIN
-    IF pg_catalog.getdatabaseencoding() OPERATOR(pg_catalog.<>) 'UTF8' THEN
-        RAISE EXCEPTION 'angarium needs a UTF8 database'
-            USING ERRCODE = 'feature_not_supported', HINT = 'Create the database with ENCODING ''UTF8''.';
-    END IF;
-    -- The schema's owner could replace any function in it. A restore makes the schema first.
-    IF NOT (SELECT r.rolsuper FROM pg_catalog.pg_namespace n, pg_catalog.pg_roles r
-            WHERE r.oid OPERATOR(pg_catalog.=) n.nspowner AND n.nspname OPERATOR(pg_catalog.=) 'angarium') THEN
-        RAISE EXCEPTION 'schema "angarium" is not owned by a superuser'
-            USING ERRCODE = 'insufficient_privilege', HINT = 'Drop or rename the schema, then create the extension.';
-    END IF;
-END
-$$;
-
-SET LOCAL search_path = pg_catalog, pg_temp;
-
-COMMENT ON SCHEMA angarium IS 'Webhooks inside PostgreSQL.';
-
-CREATE SCHEMA angarium_internal;
-COMMENT ON SCHEMA angarium_internal IS 'Private to angarium, and free to change. Use the schema angarium.';
-
-CREATE FUNCTION angarium_internal.new_id() RETURNS uuid
-LANGUAGE c AS 'MODULE_PATHNAME', 'new_id_wrapper';
+-- What the functions of every subject use.
 
 -- Ids begin with their time. None that was made by this one is greater.
 CREATE FUNCTION angarium_internal.last_id_at(at timestamptz) RETURNS uuid
@@ -71,8 +46,29 @@ BEGIN
 END
 $$;
 
--- The role that called into angarium. Inside a SECURITY DEFINER function, current_user is not.
+-- Who called into angarium. Inside a SECURITY DEFINER function, current_user does not say.
+-- A right counts only if every role on the way has it: the session's, and each definer function's owner.
+CREATE FUNCTION angarium_internal.callers() RETURNS oid[]
+LANGUAGE c AS 'MODULE_PATHNAME', 'callers_wrapper';
+
+-- The one of them with the fewest rights.
 CREATE FUNCTION angarium_internal.caller() RETURNS regrole
 STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'caller_wrapper';
 
-SELECT angarium_internal.wake_worker('deliver');
+CREATE FUNCTION angarium_internal.first_caller() RETURNS regrole
+STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'first_caller_wrapper';
+
+CREATE FUNCTION angarium_internal.least_text_size(value anyelement) RETURNS bigint
+IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'least_text_size_wrapper';
+
+-- jsonb writes every number out in full, so a few stored bytes can print as a gigabyte.
+-- An argument passes this before anything prints it. Most then have a lower limit of their own.
+CREATE FUNCTION angarium_internal.check_printable(what text, value jsonb) RETURNS void
+IMMUTABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF angarium_internal.least_text_size(value) > 1 << 20 THEN
+        RAISE EXCEPTION '% is larger than 1 MB as text', what
+            USING ERRCODE = 'program_limit_exceeded', HINT = 'Make it shorter. A number counts with all its digits.';
+    END IF;
+END
+$$;

@@ -2,9 +2,6 @@
 -- keys and no CHECKs: the first would lock an endpoint's row at each dispatch, and the functions
 -- that write these tables have checked every value.
 
--- A user's function, with the role and the search_path that it runs under. Names survive a dump.
-CREATE TYPE angarium_internal.handler AS (function text, function_owner text, role text, search_path text);
-
 CREATE TABLE angarium_internal.endpoints (
     id uuid NOT NULL,
     owner text COLLATE "C" NOT NULL,
@@ -45,6 +42,10 @@ CREATE TABLE angarium_internal.endpoints (
     status_changed_at timestamptz,
     created_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
+    -- True if it has left the status unverified without being enabled, as by a pause.
+    left_unverified boolean,
+    -- When its allowance for response bodies will be full again.
+    responses_refilled_at timestamptz,
     PRIMARY KEY (id, owner)
 );
 CREATE INDEX endpoints_by_owner ON angarium_internal.endpoints (owner) WHERE NOT one_off;
@@ -122,6 +123,8 @@ CREATE TABLE angarium_internal.queue (
     -- Its place among those with the same key. Negative once it has been claimed.
     ordinal bigint,
     ordering_key text COLLATE "C",
+    -- True if a worker stopped while it had this claimed.
+    was_interrupted boolean,
     PRIMARY KEY (id, owner)
 ) WITH (
     fillfactor = 45,

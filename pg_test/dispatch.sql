@@ -30,7 +30,9 @@ CALL pg_temp.expect('ids are UUIDv7', pg_temp.q('DISTINCT substr(id::text, 15, 1
 
 CALL pg_temp.expect('json is kept', pg_temp.stored(dispatch('x', '{"z":1,"a":1e400}'::json, 42)), '{"z":1,"a":1e400}');
 CALL pg_temp.expect('jsonb is printed', pg_temp.stored(dispatch('x', '{"z":1.50}'::jsonb, 42)), '{"z": 1.50}');
-CALL pg_temp.expect('text is trimmed', pg_temp.stored(dispatch('x', E'\uFEFF["\\u0000"]\r\n', 42)), '["\u0000"]');
+CALL pg_temp.expect('text is kept, but for a byte-order mark',
+    pg_temp.stored(dispatch('x', E'\uFEFF ["\\u0000"]\r\n', 42)), E' ["\\u0000"]\r\n');
+CALL pg_temp.expect('spaces that JSON does not have are dropped', pg_temp.stored(dispatch('x', E'\u00a01 ', 42)), '1');
 CALL pg_temp.expect('varchar will do', pg_temp.stored(dispatch('x', 'null'::varchar, 42::varchar)), 'null');
 CALL pg_temp.expect('a payload at the limit',
     length(pg_temp.stored(dispatch('x', to_json(repeat('a', 10485758)), 42))), 10485760);

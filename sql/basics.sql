@@ -5,6 +5,10 @@ CREATE FUNCTION angarium_internal.last_id_at(at timestamptz) RETURNS uuid
 STABLE STRICT LANGUAGE sql
 RETURN rpad(lpad(to_hex(least(greatest(floor(extract(epoch FROM at) * 1000), 0), 2 ^ 48 - 1)::bigint), 12, '0'), 32, 'f')::uuid;
 
+-- A delivery's place in its line, without the head start that it has while it is claimed.
+CREATE FUNCTION angarium_internal.own_ordinal(ordinal bigint) RETURNS bigint
+IMMUTABLE LANGUAGE sql RETURN CASE WHEN ordinal < 0 THEN ordinal + (1::bigint << 62) ELSE ordinal END;
+
 CREATE FUNCTION angarium_internal.parse_owner(owner anyelement) RETURNS text
 STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'parse_owner_wrapper';
 

@@ -41,11 +41,15 @@ BEGIN
         CONTINUE WHEN NOT FOUND;
         SELECT e.payload_bytes, e.ordering_key, e.ordinal INTO event
         FROM angarium_internal.events e WHERE (e.id, e.owner) = (ended.event_id, ended.owner);
+        IF event.payload_bytes = 0 THEN
+            RAISE EXCEPTION 'the delivery''s payload was too large to keep, so it cannot be sent'
+                USING ERRCODE = 'invalid_parameter_value', HINT = 'Raise angarium.max_payload_bytes, and write the row again.';
+        END IF;
         INSERT INTO angarium_internal.queue
             (id, endpoint_id, event_id, owner, event, created_at, last_attempt_at, due_at, forced, payload_bytes,
-             ordering_key, ordinal)
+             ordering_key, ordinal, has_succeeded)
         VALUES (ended.id, ended.endpoint_id, ended.event_id, ended.owner, ended.event, ended.created_at, ended.last_attempt_at,
-                due, force IS TRUE, coalesce(event.payload_bytes, 0), event.ordering_key, event.ordinal);
+                due, force IS TRUE, coalesce(event.payload_bytes, 0), event.ordering_key, event.ordinal, ended.state = 'succeeded');
         EXIT;
     END LOOP;
     PERFORM angarium_internal.wake_worker('deliver');

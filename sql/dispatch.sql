@@ -24,3 +24,38 @@ $do$;
 
 SELECT angarium_internal.describe('dispatch',
     'Queues an event for the owner''s subscribed endpoints. Returns its id, or NULL if none subscribes.');
+
+-- Notes what a turn of the routing worker has decided. As in dispatch, an event that no endpoint
+-- wants is not kept, unless its idempotency key has to be.
+CREATE FUNCTION angarium_internal.conclude_routing(
+    event uuid, tenant text, undecided uuid[], deliveries integer, is_missed boolean
+) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_kept boolean := deliveries > 0 OR is_missed;
+    key_taken text;
+BEGIN
+    IF deliveries > 0 THEN
+        UPDATE angarium_internal.events e SET delivery_count = e.delivery_count + deliveries
+        WHERE (e.id, e.owner) = (event, tenant);
+    END IF;
+    IF undecided <> '{}' THEN
+        UPDATE angarium_internal.unrouted u SET endpoints = undecided, is_wanted = u.is_wanted OR is_kept
+        WHERE (u.owner, u.event_id) = (tenant, event);
+        RETURN;
+    END IF;
+    DELETE FROM angarium_internal.unrouted u WHERE (u.owner, u.event_id) = (tenant, event)
+    RETURNING u.is_wanted OR is_kept INTO is_kept;
+    IF is_kept THEN
+        RETURN;
+    END IF;
+    -- An owner without endpoints may have been erased while the event's transaction was open.
+    DELETE FROM angarium_internal.events e
+    WHERE (e.id, e.owner) = (event, tenant)
+      AND (e.idempotency_key IS NULL OR NOT EXISTS (SELECT FROM angarium_internal.endpoints p WHERE p.owner = tenant AND NOT p.one_off))
+    RETURNING e.idempotency_key INTO key_taken;
+    IF key_taken IS NOT NULL THEN
+        DELETE FROM angarium_internal.idempotency_keys k WHERE (k.owner, k.key) = (tenant, key_taken);
+    END IF;
+END
+$$;

@@ -74,7 +74,8 @@ DECLARE
     is_demoted boolean := false;
 BEGIN
     SELECT * INTO before FROM angarium_internal.endpoints e WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
-    IF url IS NOT NULL OR endpoint.url IS NULL THEN
+    -- One that is stored stays as it is, whatever today's rules would say of it.
+    IF url <> endpoint.url OR endpoint.url IS NULL THEN
         SELECT parsed.url, parsed.basic_auth INTO endpoint.url, basic_auth FROM angarium_internal.parse_url(url) parsed;
         -- The URL is shown without its user, so an edited one keeps it, but never for another host.
         IF basic_auth IS NOT NULL OR angarium_internal.is_elsewhere(before.url, endpoint.url) THEN

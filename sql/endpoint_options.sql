@@ -81,7 +81,9 @@ BEGIN
         endpoint.sealed_headers := angarium_internal.seal(endpoint.id, 'headers', nullif(custom_headers, '{}')::text);
     END IF;
 
-    endpoint.subscribed_events := angarium_internal.parse_patterns(coalesce(subscribed_events, endpoint.subscribed_events));
+    IF subscribed_events <> endpoint.subscribed_events OR endpoint.subscribed_events IS NULL THEN
+        endpoint.subscribed_events := angarium_internal.parse_patterns(subscribed_events);
+    END IF;
     endpoint.name := coalesce(name, endpoint.name);
     endpoint.envelope := angarium_internal.parse_choice(
         'envelope', coalesce(envelope, endpoint.envelope, 'angarium'), 'angarium', 'standard', 'axn', 'raw');

@@ -40,6 +40,20 @@ BEGIN
 END
 $$;
 
+-- Whoever creates a function under the name of a dropped one must not inherit its role.
+CREATE FUNCTION angarium_internal.has_other_owner(handler angarium_internal.handler) RETURNS boolean
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parts text[] := parse_ident(handler.function);
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_proc p, pg_roles r
+        WHERE (p.pronamespace, p.proname) = (to_regnamespace(quote_ident(parts[1])), parts[2])
+          AND r.rolname = handler.role
+          AND pg_get_userbyid(p.proowner) <> handler.function_owner AND NOT pg_has_role(p.proowner, r.oid, 'USAGE'));
+END
+$$;
+
 -- Returns the function's result as text, or else why it failed. A failure's writes are undone.
 -- The error begins with the function's name, unless it is the signal of retry_later or decline.
 -- An error may quote the function's input, so the secret that it was given is taken out.
@@ -51,17 +65,10 @@ CREATE FUNCTION angarium_internal.call_handler(
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    parts text[] := parse_ident(handler.function);
     argument_text text := argument::text;
     is_signal boolean;
 BEGIN
-    -- Whoever creates a function under the name of a dropped one must not inherit its role.
-    IF EXISTS (
-        SELECT FROM pg_proc p, pg_roles r
-        WHERE (p.pronamespace, p.proname) = (to_regnamespace(quote_ident(parts[1])), parts[2])
-          AND r.rolname = handler.role
-          AND pg_get_userbyid(p.proowner) <> handler.function_owner AND NOT pg_has_role(p.proowner, r.oid, 'USAGE')
-    ) THEN
+    IF angarium_internal.has_other_owner(handler) THEN
         error := 'its owner is not the one that it was registered with';
     ELSIF argument_text IS NULL THEN
         error := 'there is nothing to call it with';

@@ -14,11 +14,13 @@ DECLARE
     state record;
     schema_version text := (SELECT extversion FROM pg_extension WHERE extname = 'angarium');
     is_standby boolean := pg_is_in_recovery();
-    absent_keys text := array_to_string(
-        ARRAY(SELECT unnest(needed_keys) EXCEPT SELECT key_id FROM angarium_internal.keys_in_file()), ', ');
+    absent_keys text;
 BEGIN
     SELECT * INTO state FROM angarium_internal.server_state();
     PERFORM pg_stat_clear_snapshot();
+    -- A standby has no worker that would do this.
+    PERFORM angarium_internal.share_keys() WHERE is_standby;
+    absent_keys := angarium_internal.missing_keys(needed_keys);
     RETURN NEXT angarium_internal.finding('version', schema_version,
         CASE WHEN schema_version <> state.library_version THEN
             format('the schema is version %s and the loaded library %s, so workers wait', schema_version, state.library_version) END,
@@ -26,6 +28,13 @@ BEGIN
     RETURN NEXT angarium_internal.finding('enabled', 'angarium.enabled is on',
         CASE WHEN NOT current_setting('angarium.enabled')::boolean THEN 'angarium.enabled is off, so nothing is sent' END,
         'Set angarium.enabled = on, and reload.');
+    RETURN NEXT angarium_internal.finding('host', 'this machine may send',
+        'this machine, ' || angarium_internal.unlisted_host() || ', is not in angarium.sending_hosts, so it sends and handles nothing',
+        'If it has taken the original''s place, add it to angarium.sending_hosts, and reload.');
+    RETURN NEXT angarium_internal.finding('resumed', 'this database is not a held copy',
+        CASE WHEN angarium_internal.standing() = 'copy'
+            THEN 'this database was restored, cloned or copied, so it sends and handles nothing' END,
+        'If it has taken the original''s place, call angarium.resume().');
     RETURN NEXT angarium_internal.finding('writable',
         CASE WHEN is_standby THEN 'this is a standby, which sends nothing until it is promoted' ELSE 'this is a primary' END,
         (SELECT 'the server is set to be read-only, so workers wait' FROM pg_settings
@@ -33,7 +42,7 @@ BEGIN
            AND NOT is_standby),
         'Set default_transaction_read_only = off, and reload.');
     RETURN NEXT angarium_internal.finding('key', 'keys in use: ' || coalesce(nullif(array_to_string(needed_keys, ', '), ''), 'none'),
-        CASE WHEN absent_keys <> '' THEN coalesce((SELECT max(problem) FROM angarium_internal.keys_in_file()),
+        CASE WHEN absent_keys IS NOT NULL THEN coalesce((SELECT max(problem) FROM angarium_internal.keys_in_file()),
             format('secrets are sealed under key %s, which is not in the key file', absent_keys)) END,
         CASE WHEN is_standby THEN 'Copy the primary''s key file to this standby.'
              WHEN angarium_internal.is_citus_worker() THEN 'Copy the coordinator''s key file to this node.'
@@ -103,9 +112,19 @@ BEGIN
     SELECT f.name, f.ok, format('node %s: %s', n.node, f.detail), f.hint
     FROM angarium_internal.ask_nodes(format('SELECT json_agg(f) FROM angarium_internal.server_health(%L) f', keys)) n,
          json_populate_recordset(NULL::angarium.finding, n.answer::json) f;
-    RETURN NEXT angarium_internal.finding('resumed', 'this database is not a held copy',
-        CASE WHEN angarium_internal.is_held() THEN 'this database was restored or cloned, so it sends and handles nothing' END,
-        'If it has taken the original''s place, call angarium.resume().');
+    RETURN NEXT angarium_internal.finding('watches', 'every watch is in order',
+        (SELECT left(string_agg(format('%s: %s', relation, problem), '; '), 1000) FROM angarium.watches WHERE problem IS NOT NULL),
+        'Call angarium.watch for the table again, or angarium.unwatch.');
+    RETURN NEXT angarium_internal.finding('functions', 'every registered function can be called',
+        (SELECT left(string_agg(format('%s of %s: %s', function, purpose, problem), '; '), 1000) FROM angarium_internal.broken_functions),
+        'Register the function again under its new name, owner or role, or remove the registration.');
+
+    SELECT count(*) AS events, min(e.created_at) AS since INTO late
+    FROM angarium_internal.unrouted e WHERE e.created_at < cutoff;
+    RETURN NEXT angarium_internal.finding('routing', 'no event is overdue for its filters',
+        CASE WHEN late.events > 0 THEN format('%s events wait for their endpoints'' filters, the oldest since %s',
+            late.events, date_trunc('second', late.since)) END,
+        'If all else is well, an owner has more filters, or slower ones, than its events leave time for.');
 
     SELECT count(*) AS messages, min(q.due_at) AS since INTO late FROM angarium_internal.inbox_queue q WHERE q.due_at < cutoff;
     RETURN NEXT angarium_internal.finding('inbox', 'no message is overdue',

@@ -21,11 +21,18 @@ $$;
 SELECT angarium_internal.describe('set_url_predicate',
     'Sets the function(url text) that must return true at registration and before each attempt. NULL removes it.');
 
+CREATE FUNCTION angarium_internal.find_url_predicate() RETURNS angarium_internal.handler
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT handler FROM angarium_internal.url_predicate);
+END
+$$;
+
 CREATE FUNCTION angarium_internal.ask_url_predicate(endpoint angarium_internal.endpoints)
 RETURNS angarium_internal.hook_answer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    predicate angarium_internal.handler := (SELECT handler FROM angarium_internal.url_predicate);
+    predicate angarium_internal.handler := angarium_internal.find_url_predicate();
     url text;
     call record;
 BEGIN

@@ -7,6 +7,11 @@
 \ir storage/tokens.sql
 \ir storage/api_allowances.sql
 \ir storage/installation.sql
+\ir storage/routing.sql
+\ir storage/watches.sql
+\ir storage/erasures.sql
+\ir storage/keys.sql
+\ir storage/extension_id.sql
 \ir storage/citus.sql
 \ir storage/compression.sql
 \ir routines.sql
@@ -14,6 +19,8 @@
 SELECT angarium_internal.close_objects(except_for => '{}');
 GRANT USAGE ON SCHEMA angarium TO PUBLIC;
 GRANT EXECUTE ON FUNCTION
+    angarium.mute(),
+    angarium.prune(text, boolean),
     angarium.sign(text, text, bigint, text),
     angarium.sign(text, text, bigint, bytea),
     angarium.verify(text, text, text, text, text, interval, timestamptz),

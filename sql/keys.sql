@@ -6,6 +6,10 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'keys_in_file_wrapper';
 CREATE FUNCTION angarium_internal.add_key() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'add_key_wrapper';
 
+-- Takes in the keys that came from a primary, and leaves a copy of this server's for its standbys.
+CREATE FUNCTION angarium_internal.share_keys(forget_older boolean DEFAULT false) RETURNS void
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'share_keys_wrapper';
+
 -- A sealed value begins with its format's number and its key's id.
 CREATE VIEW angarium_internal.keys_in_use AS
 SELECT DISTINCT encode(substr(sealed, 2, 8), 'hex') AS key_id
@@ -16,6 +20,11 @@ UNION
 SELECT encode(substr(sealed, 2, 8), 'hex')
 FROM (SELECT unnest(ARRAY[sealed_secret, sealed_token] || retired_secrets) FROM angarium_internal.sources) AS s (sealed)
 WHERE sealed IS NOT NULL;
+
+-- Those of the keys that this server lacks, or NULL if it has them all.
+CREATE FUNCTION angarium_internal.missing_keys(needed text[]) RETURNS text
+LANGUAGE sql
+RETURN nullif(array_to_string(ARRAY(SELECT unnest(needed) EXCEPT SELECT key_id FROM angarium_internal.keys_in_file()), ', '), '');
 
 CREATE FUNCTION angarium_internal.reseal(row_id uuid, purpose text, sealed bytea) RETURNS bytea
 LANGUAGE sql RETURN angarium_internal.seal(row_id, purpose, angarium_internal.unseal(row_id, purpose, sealed));
@@ -54,6 +63,7 @@ BEGIN
             revision = angarium_internal.new_id()
         WHERE id = s.id;
     END LOOP;
+    PERFORM angarium_internal.share_keys(forget_older => true);
     RETURN (SELECT key_id FROM angarium_internal.keys_in_file() LIMIT 1);
 END
 $$;

@@ -39,3 +39,27 @@ FROM angarium_internal.inbound_counts() c
 JOIN angarium_internal.sources s ON s.id = c.source_id
 WHERE c.is_rejection;
 COMMENT ON VIEW angarium.rejections IS 'Requests that did not verify since the server started, by source and reason.';
+
+-- Registered functions that can no longer be called. An endpoint's own show in its failed attempts.
+CREATE VIEW angarium_internal.broken_functions AS
+SELECT * FROM (
+    SELECT purpose, (handler).function,
+           CASE WHEN NOT EXISTS (SELECT FROM pg_namespace n WHERE n.nspname = parts[1] AND (parts[2] IS NULL OR EXISTS (
+                                     SELECT FROM pg_proc p WHERE (p.pronamespace, p.proname) = (n.oid, parts[2]))))
+                    THEN 'it does not exist'
+                WHEN NOT EXISTS (SELECT FROM pg_roles WHERE rolname = (handler).role) THEN 'its role does not exist'
+                WHEN angarium_internal.has_other_owner(handler) THEN 'it has another owner'
+           END AS problem
+    FROM (
+        SELECT min(purpose) AS purpose, handler FROM (
+            SELECT 'callback ' || name, handler FROM angarium_internal.callbacks
+            UNION ALL SELECT 'the URL predicate', angarium_internal.find_url_predicate()
+            UNION ALL SELECT 'source ' || s.name, unnest(ARRAY[r.handler, r.via])
+                      FROM angarium_internal.routes r JOIN angarium_internal.sources s ON s.id = r.source_id
+            UNION ALL SELECT 'source ' || s.name, jsonb_populate_record(NULL::angarium_internal.handler, f.value)
+                      FROM angarium_internal.sources s, jsonb_each(s.functions) f
+        ) AS uses (purpose, handler)
+        WHERE (handler).function IS NOT NULL GROUP BY handler
+    ) AS registered, parse_ident((handler).function) AS parts
+) AS checked
+WHERE problem IS NOT NULL;

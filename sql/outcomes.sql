@@ -29,7 +29,7 @@ IMMUTABLE LANGUAGE sql RETURN (state, error, retry_after, NULL)::angarium_intern
 CREATE FUNCTION angarium_internal.read_signal(error text) RETURNS angarium_internal.handling
 IMMUTABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    signal text[] := regexp_match(error, '^angarium\.(retry_later(?=\([0-9]{0,8}\)$)|decline)\((.*)\)$');
+    signal text[] := regexp_match(error, '^angarium[.](retry_later(?=[(][0-9]{0,8}[)]$)|decline)[(](.*)[)]$');
 BEGIN
     RETURN CASE signal[1]
         WHEN 'retry_later' THEN angarium_internal.ends('deferred', 'retry_later', nullif(signal[2], '')::integer)
@@ -43,7 +43,7 @@ $$;
 CREATE FUNCTION angarium_internal.unparsed(error text) RETURNS angarium_internal.handling
 IMMUTABLE LANGUAGE sql
 RETURN CASE WHEN (angarium_internal.read_signal(error)).state = 'deferred' THEN angarium_internal.read_signal(error)
-            WHEN error ~ '^\S+ failed: timed out after \S+$' THEN angarium_internal.ends('deferred', error)
+            WHEN error ~ '^[^ ]+ failed: timed out after [^ ]+$' THEN angarium_internal.ends('deferred', error)
             ELSE angarium_internal.ends('unparseable', error) END;
 
 -- What becomes of a message that no route takes.

@@ -68,6 +68,25 @@ $$;
 SELECT angarium_internal.describe('allow',
     'Grants a role one level of access: dispatch, receive, read, serve, manage or admin.');
 
+-- Gives the objects that are newer than 0.1.0 to the roles whose level has them. An old dump names none of them.
+CREATE FUNCTION angarium_internal.extend_grants() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    missing record;
+BEGIN
+    FOR missing IN
+        SELECT pair.newer, acl.grantee::regrole
+        FROM (VALUES ('angarium.watches', 'angarium.routes'::regclass),
+                     ('angarium_internal.unrouted', 'angarium_internal.routes'),
+                     ('angarium_internal.watched', 'angarium_internal.routes')) AS pair (newer, older)
+        JOIN pg_class c ON c.oid = pair.older, aclexplode(c.relacl) acl
+        WHERE acl.privilege_type = 'SELECT' AND acl.grantee <> 0 AND NOT has_table_privilege(acl.grantee, pair.newer, 'SELECT')
+    LOOP
+        EXECUTE format('GRANT SELECT ON %s TO %s', missing.newer, missing.grantee);
+    END LOOP;
+END
+$$;
+
 -- The extension's own objects in one catalog.
 CREATE FUNCTION angarium_internal.members(catalog regclass) RETURNS SETOF oid
 STABLE LANGUAGE sql

@@ -30,6 +30,9 @@ BEGIN
         DELETE FROM angarium_internal.finished f USING angarium_internal.events e
         WHERE (f.endpoint_id, f.owner) = (known.id, known.owner) AND f.id > first_id
           AND f.state <> 'succeeded' AND NOT f.withdrawn AND f.event <> 'angarium.ping'
+          -- 0.1.0 forgot a success when its redelivery failed, but the log has it.
+          AND NOT EXISTS (SELECT FROM angarium_internal.attempts a
+                          WHERE (a.delivery_id, a.owner) = (f.id, f.owner) AND a.outcome = 'delivered')
           AND (e.id, e.owner) = (f.event_id, f.owner) AND e.created_at >= since AND e.created_at < until
         RETURNING f.id, f.created_at, f.last_attempt_at, e.id AS event_id, e.name, e.payload_bytes, e.deliver_at,
                   e.ordering_key, e.ordinal

@@ -6,7 +6,8 @@ IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'normalize_headers_wrapper';
 CREATE FUNCTION angarium.respond(body text DEFAULT '', content_type text DEFAULT 'text/plain; charset=utf-8',
                                  status integer DEFAULT 200, headers jsonb DEFAULT '{}')
 RETURNS angarium.response IMMUTABLE LANGUAGE sql
-RETURN (status, CASE WHEN body <> '' THEN jsonb_build_object('content-type', content_type) ELSE '{}' END || headers,
+RETURN (status, CASE WHEN body <> '' THEN jsonb_build_object('content-type', content_type) ELSE '{}' END
+            || (SELECT coalesce(jsonb_object_agg(lower(btrim(key)), value), '{}') FROM jsonb_each(headers)),
         coalesce(body, ''))::angarium.response;
 SELECT angarium_internal.describe('respond', 'Builds the response that a sync handler returns.');
 

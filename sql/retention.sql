@@ -27,6 +27,7 @@ IMMUTABLE LANGUAGE sql RETURN CASE history
             SELECT e.ctid AS place, e.id FROM angarium_internal.events e
             WHERE e.id > $1 AND e.id <= $2 AND greatest(e.created_at, e.deliver_at) < $3
               AND NOT EXISTS (SELECT FROM angarium_internal.queue q WHERE (q.event_id, q.owner) = (e.id, e.owner) OFFSET 0)
+              AND NOT EXISTS (SELECT FROM angarium_internal.unrouted u WHERE (u.owner, u.event_id) = (e.owner, e.id) OFFSET 0)
               AND NOT EXISTS (SELECT FROM angarium_internal.finished f WHERE (f.event_id, f.owner) = (e.id, e.owner) OFFSET 0)
             FOR UPDATE SKIP LOCKED
         ), misses AS (
@@ -133,6 +134,22 @@ BEGIN
     deliveries := CASE WHEN attempts_only THEN 0 ELSE angarium_internal.prune_table('finished', cutoff) END;
     events := CASE WHEN attempts_only THEN 0 ELSE angarium_internal.prune_table('events', cutoff) END;
     messages := CASE WHEN attempts_only THEN 0 ELSE angarium_internal.prune_table('inbox', cutoff) END;
+END
+$$;
+
+-- An untyped literal comes here. As an interval, '30' would be thirty seconds, and nearly all history would go.
+-- It runs with the caller's own right to the function above.
+CREATE FUNCTION angarium.prune(
+    older_than text, attempts_only boolean DEFAULT false,
+    OUT attempts bigint, OUT deliveries bigint, OUT events bigint, OUT messages bigint
+)
+SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+BEGIN
+    IF older_than ~ '^[[:space:]+]*[0-9.]*[1-9][0-9.]*[[:space:]]*$' THEN
+        RAISE EXCEPTION 'older_than has no unit'
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'Give an interval, such as ''90 days''.';
+    END IF;
+    SELECT * INTO attempts, deliveries, events, messages FROM angarium.prune(older_than::interval, attempts_only);
 END
 $$;
 SELECT angarium_internal.describe('prune',

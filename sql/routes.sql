@@ -76,7 +76,8 @@ RETURNS void
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 BEGIN
     -- The sender picks the function, so the schema must hold nothing but handlers.
-    IF schema::text IN ('public', 'angarium', 'angarium_internal', 'information_schema') OR schema::text ^@ 'pg_' THEN
+    IF (SELECT nspname IN ('public', 'angarium', 'angarium_internal', 'information_schema') OR nspname ^@ 'pg_'
+        FROM pg_namespace WHERE oid = schema) THEN
         RAISE EXCEPTION 'schema % cannot be routed to', schema
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Create a schema that holds only this source''s handlers.';
     END IF;

@@ -19,6 +19,8 @@
 \ir deliveries.sql
 \ir replay.sql
 \ir watch.sql
+\ir watches.sql
+\ir migrations.sql
 \ir preview.sql
 \ir inbound_views.sql
 \ir source_options.sql

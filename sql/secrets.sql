@@ -7,6 +7,9 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'generate_secret_wrapper';
 CREATE FUNCTION angarium_internal.public_key(secret text) RETURNS text
 IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'public_key_wrapper';
 
+CREATE FUNCTION angarium_internal.grace_seconds() RETURNS double precision
+STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'grace_seconds_wrapper';
+
 CREATE FUNCTION angarium_internal.wants_ed25519(signing jsonb) RETURNS boolean
 IMMUTABLE LANGUAGE sql
 RETURN lower(btrim(signing ->> 'scheme', E' \t\r\n')) IS NOT DISTINCT FROM 'ed25519';
@@ -35,7 +38,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
 BEGIN
-    grace := coalesce(grace, current_setting('angarium.signing_secret_grace_period')::interval);
+    grace := coalesce(grace, make_interval(secs => angarium_internal.grace_seconds()));
     IF grace NOT BETWEEN '0' AND '100 years' THEN
         RAISE EXCEPTION 'grace must be between 0 and 100 years'
             USING ERRCODE = 'invalid_parameter_value', HINT = 'To drop the older secrets at once, pass grace => ''0''.';

@@ -75,7 +75,7 @@ $$;
 CREATE FUNCTION angarium_internal.is_response_headers(headers jsonb) RETURNS boolean
 IMMUTABLE LANGUAGE sql
 RETURN jsonb_typeof(headers) = 'object' AND NOT jsonb_path_exists(headers,
-    '$.keyvalue() ? (!(@.key like_regex "^[A-Za-z0-9_-]+$") || @.value.type() != "string" || @.value like_regex "[\r\n]")',
+    E'$.keyvalue() ? (!(@.key like_regex "^[A-Za-z0-9_-]+$") || @.value.type() != "string" || @.value like_regex "[\\r\\n]")',
     silent => true);
 
 -- The source with these options added to its own. A JSON null removes one.
@@ -130,7 +130,7 @@ BEGIN
         WHEN 'otherwise' THEN value := to_jsonb(angarium_internal.parse_choice(option, word, 'ack', 'fail'));
         WHEN 'retry_schedule' THEN PERFORM angarium_internal.parse_retry_schedule(word);
         WHEN 'unparseable_status' THEN is_fit := word ~ '^[2-5][0-9][0-9]$';
-        WHEN 'realm' THEN is_fit := word !~ '["\\[:cntrl:]]';
+        WHEN 'realm' THEN is_fit := word !~ E'["\\\\[:cntrl:]]';
         WHEN 'unauthorized_headers' THEN is_fit := angarium_internal.is_response_headers(value);
         WHEN 'response' THEN
             is_fit := CASE WHEN jsonb_typeof(value) = 'object' THEN

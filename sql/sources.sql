@@ -50,7 +50,7 @@ BEGIN
         RAISE EXCEPTION 'invalid source name %', quote_nullable(left(name, 64))
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Use up to 255 letters, digits, dots, hyphens and underscores.';
     END IF;
-    IF source.owner ~ '^\s*\{\s*"' THEN
+    IF source.owner ~ '^[[:space:]]*[{][[:space:]]*"' THEN
         RAISE EXCEPTION 'owner looks like the source''s options'
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Pass them by name: options => ''{...}''.';
     END IF;

@@ -23,14 +23,16 @@ SELECT id, owner, endpoint_id, event_id, event, state, state = 'pending' AND pau
 FROM (
     SELECT d.id, d.owner, d.endpoint_id, d.event_id, d.event, d.attempt_count, d.last_attempt_at, d.created_at, d.updated_at,
            d.due_at, e.status = 'paused' AND NOT d.forced AS paused,
-           CASE WHEN d.due_at IS NOT NULL AND e.id IS NULL THEN 'canceled' ELSE d.state END AS state
+           CASE WHEN d.canceled OR d.due_at IS NOT NULL AND e.id IS NULL
+               THEN CASE WHEN d.has_succeeded THEN 'succeeded' ELSE 'canceled' END ELSE d.state END AS state
     FROM (
         SELECT id, owner, endpoint_id, event_id, event, attempt_count, last_attempt_at, created_at,
-               greatest(updated_at, claimed_at) AS updated_at, due_at, forced,
-               CASE WHEN canceled THEN 'canceled' WHEN claimed_by IS NULL THEN 'pending' ELSE 'delivering' END AS state
+               greatest(updated_at, claimed_at) AS updated_at, due_at, forced, canceled, has_succeeded,
+               CASE WHEN claimed_by IS NULL THEN 'pending' ELSE 'delivering' END AS state
         FROM angarium_internal.queue
         UNION ALL
-        SELECT id, owner, endpoint_id, event_id, event, attempt_count, last_attempt_at, created_at, updated_at, NULL, false, state
+        SELECT id, owner, endpoint_id, event_id, event, attempt_count, last_attempt_at, created_at, updated_at,
+               NULL, false, false, false, state
         FROM angarium_internal.finished
     ) AS d
     LEFT JOIN angarium_internal.endpoints e ON (e.id, e.owner) = (d.endpoint_id, d.owner)

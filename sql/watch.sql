@@ -1,8 +1,46 @@
 -- A watch is two triggers on the user's table, so it is dumped, restored and dropped with it.
--- The second never fires: Postgres keeps its column list right through renames and in partitions.
+--
+-- angarium_watch_columns never fires. Its UPDATE OF list has the tracked columns, which Postgres keeps
+-- right through renames and in partitions: first those that are sent, then the owner's and the order's.
+-- The arguments of angarium_watch are the events, the places of those two in the list, and the payload's
+-- keys. A place is 0 if there is no such column, and -1 if it was dropped.
 
 CREATE FUNCTION angarium_internal.on_watched_write() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'on_watched_write_wrapper';
+
+-- Citus wants to be told that a trigger on a shard keeps to its own node, as this one does.
+CREATE FUNCTION angarium_internal.allow_triggers_on_shards() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM set_config('citus.enable_unsafe_triggers', 'on', true) WHERE angarium_internal.is_distributed();
+END
+$$;
+
+CREATE FUNCTION angarium_internal.create_watch_trigger(
+    relation regclass, events text, owner_place integer, ordering_place integer, keys text[], firing "char" DEFAULT 'A'
+) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format(
+        'CREATE TRIGGER angarium_watch AFTER INSERT OR UPDATE OR DELETE ON %s
+         FOR EACH ROW EXECUTE FUNCTION angarium_internal.on_watched_write(%s)',
+        relation,
+        (SELECT string_agg(quote_literal(argument), ', ')
+         FROM unnest(ARRAY[events, owner_place::text, ordering_place::text] || keys) argument));
+    EXECUTE format('ALTER TABLE %s %s TRIGGER angarium_watch', relation,
+        CASE firing WHEN 'A' THEN 'ENABLE ALWAYS' WHEN 'R' THEN 'ENABLE REPLICA' WHEN 'D' THEN 'DISABLE' ELSE 'ENABLE' END);
+END
+$$;
+
+CREATE FUNCTION angarium_internal.create_columns_trigger(relation regclass, tracked name[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format(
+        'CREATE TRIGGER angarium_watch_columns AFTER UPDATE OF %s ON %s
+         FOR EACH ROW WHEN (false) EXECUTE FUNCTION angarium_internal.on_watched_write()',
+        (SELECT string_agg(quote_ident(n), ', ') FROM unnest(tracked) n), relation);
+END
+$$;
 
 CREATE FUNCTION angarium_internal.watchable(relation regclass) RETURNS pg_class
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -22,8 +60,7 @@ BEGIN
         RAISE EXCEPTION '% is watched as a partition', relation
             USING ERRCODE = 'wrong_object_type', HINT = 'Give the partitioned table.';
     END IF;
-    -- Citus wants to be told that a trigger on a shard keeps to its own node, as this one does.
-    PERFORM set_config('citus.enable_unsafe_triggers', 'on', true) WHERE angarium_internal.is_distributed();
+    PERFORM angarium_internal.allow_triggers_on_shards();
     RETURN known;
 END
 $$;
@@ -68,15 +105,19 @@ $$;
 CREATE FUNCTION angarium.unwatch(relation regclass) RETURNS boolean
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
+    known pg_class := angarium_internal.watchable(relation);
     own name;
+    was_watched boolean;
 BEGIN
-    PERFORM angarium_internal.watchable(relation);
     FOR own IN
         SELECT tgname FROM pg_trigger WHERE tgrelid = relation AND tgfoid = 'angarium_internal.on_watched_write'::regproc
     LOOP
         EXECUTE format('DROP TRIGGER %I ON %s', own, relation);
     END LOOP;
-    RETURN FOUND;
+    was_watched := FOUND;
+    DELETE FROM angarium_internal.watched w
+    WHERE w.table_name = known.relname AND w.schema_name = (SELECT nspname FROM pg_namespace WHERE oid = known.relnamespace);
+    RETURN was_watched OR FOUND;
 END
 $$;
 SELECT angarium_internal.describe('unwatch', 'Stops a table''s events. Returns whether it was watched.');
@@ -108,17 +149,9 @@ BEGIN
     tracked := sent || ARRAY(SELECT DISTINCT n FROM unnest(ARRAY[owner, ordering]) n WHERE n <> ALL (sent));
 
     PERFORM angarium.unwatch(relation);
-    EXECUTE format(
-        'CREATE TRIGGER angarium_watch AFTER INSERT OR UPDATE OR DELETE ON %1$s
-         FOR EACH ROW EXECUTE FUNCTION angarium_internal.on_watched_write(%2$L, %3$s, %4$s, %5$s)',
-        relation, events,
-        coalesce(array_position(tracked, owner), 0), coalesce(array_position(tracked, ordering), 0),
-        (SELECT string_agg(quote_literal(n), ', ') FROM unnest(sent) n));
-    EXECUTE format(
-        'CREATE TRIGGER angarium_watch_columns AFTER UPDATE OF %s ON %s
-         FOR EACH ROW WHEN (false) EXECUTE FUNCTION angarium_internal.on_watched_write()',
-        (SELECT string_agg(quote_ident(n), ', ') FROM unnest(tracked) n), relation);
-    EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER angarium_watch', relation);
+    PERFORM angarium_internal.create_watch_trigger(relation, events,
+        coalesce(array_position(tracked, owner), 0), coalesce(array_position(tracked, ordering), 0), sent::text[]);
+    PERFORM angarium_internal.create_columns_trigger(relation, tracked), angarium_internal.note_watched_names();
     -- A new partition gets copies of the triggers, in the name of whoever makes it.
     IF known.relkind = 'p' THEN
         EXECUTE format('GRANT EXECUTE ON FUNCTION angarium_internal.on_watched_write TO %s', known.relowner::regrole);

@@ -4,6 +4,7 @@
 
 mod before_update;
 mod chores;
+mod commands;
 mod delivery;
 mod dispatch;
 mod endpoints;
@@ -13,6 +14,8 @@ mod keys;
 mod metrics;
 mod owner;
 mod pg;
+mod pg_upgrade;
+mod server;
 mod settings;
 mod signatures;
 mod workers;
@@ -34,5 +37,12 @@ pub extern "C-unwind" fn _PG_init() {
     settings::define();
     pg::callers::install();
     pg::log::install();
-    workers::install();
+    pg::shared::request();
+    server::identify();
+    if pg::process::is_binary_upgrade() {
+        pg_upgrade::carry_files();
+    } else {
+        workers::register_launcher();
+        commands::install();
+    }
 }

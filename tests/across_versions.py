@@ -1,7 +1,6 @@
 """pg_upgrade from the server in PG_CONFIG to the one in NEW_BIN. `make test-versions` runs it."""
 
 import os
-import shutil
 from pathlib import Path
 
 from .harness.cluster import Cluster, scratch
@@ -25,8 +24,9 @@ def test_pg_upgrade_keeps_everything_and_sends_only_afterwards(own_cluster, rece
         new = Cluster(new_bin, home, **{"angarium.nameservers": nameserver.address})
         new.run("pg_upgrade", "-b", old.bin, "-B", new_bin, "-d", old.data, "-D", new.data, "-U", "postgres")
         assert len(receiver.requests) == 1
+        (new.data / "postgresql.auto.conf").write_text("angarium.enabled = off")
         with new, Database(new, "app") as upgraded:
-            assert (upgraded.troubles(), rows(upgraded)) == ({"key"}, before)
-            shutil.copyfile(old.data / "angarium.key", new.data / "angarium.key")
+            assert (upgraded.troubles(), rows(upgraded)) == ({"enabled"}, before)
+            upgraded.configure(enabled="on")
             upgraded.run("INSERT INTO t VALUES (1)")
             upgraded.wait_for_states(succeeded=22)

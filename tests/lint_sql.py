@@ -1,5 +1,6 @@
 """The SQL's linters, which `make lint` runs."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -58,3 +59,12 @@ def test_plpgsql_check(db):
           AND c.message <> 'target type is different type than source type'
           AND (c.level <> 'error' OR p.prosrc !~ 'pg_dist_|citus_|run_command|get_shard_id')""")
     assert not findings, "\n".join(map(str, findings))
+
+
+def test_no_string_depends_on_standard_conforming_strings():
+    files = [
+        file for folder in ("sql", "src") for file in (ROOT / folder).rglob("*.sql") if "releases" not in file.parts
+    ]
+    pieces = re.compile(r"--.*|\\(?:ir|echo) .*|\bE'(?:[^'\\]|\\.|'')*'|('(?:[^']|'')*')")
+    plain = [(file.name, text) for file in files for text in pieces.findall(file.read_text())]
+    assert [found for found in plain if "\\" in found[1]] == []

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import subprocess
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -252,6 +253,24 @@ def test_a_dump_that_is_loaded_into_a_distributed_cluster_is_held_on_every_node(
     fresh.wait_for_states(succeeded=OWNERS)
 
 
+def test_a_physical_copy_is_held_on_every_node_until_the_coordinator_resumes(fresh, receiver):
+    fresh.call("distribute")
+    give_each_owner_an_endpoint(fresh, receiver)
+    for server in [fresh.cluster, *fresh.cluster.nodes]:
+        server.stop()
+        # All that tells a copy is that this file is another one.
+        mark = server.data / "angarium.server"
+        subprocess.run(["cp", "--archive", mark, server.data / "copied"], check=True)
+        (server.data / "copied").replace(mark)
+        server.start()
+    with Database(fresh.cluster, "app") as copy:
+        dispatch_to_each_owner(copy)
+        for node in fresh.cluster.nodes:
+            Database(node, "app").wait_for_activity("call angarium.resume()")
+        assert not receiver.requests and copy.call("resume")[0]
+        copy.wait_for_states(succeeded=OWNERS)
+
+
 @pytest.mark.parametrize("kind", ["json", "jsonb", "text"])
 def test_a_toasted_payload_arrives_whole_at_an_endpoint_with_a_filter(db, receiver, kind):
     db.endpoint(receiver.url(), filter="$.n == 1")
@@ -276,3 +295,17 @@ def test_a_distributed_release_is_updated_on_every_node(own_cluster, receiver):
         dispatch_to_each_owner(db)
         db.wait_for_states(succeeded=2 * OWNERS)
         assert db.troubles() == set()
+
+
+def test_a_distributed_tables_watch_survives_a_migration_and_can_be_muted(db, receiver):
+    give_each_owner_an_endpoint(db, receiver)
+    db.run("CREATE TABLE t (account int, a varchar(2), b text); SELECT create_distributed_table('t', 'account')")
+    db.call("watch", "t", "t", ["a", "b"], owner_column="account")
+    db.run("ALTER TABLE t ALTER a TYPE text")
+    db.run("ALTER TABLE t DROP b")
+    with db.connection.transaction():
+        db.call("mute")
+        db.run(f"INSERT INTO t SELECT n, 'muted' {FOR_EACH_OWNER}")
+    db.run(f"INSERT INTO t SELECT n, 'sent' {FOR_EACH_OWNER}")
+    db.wait_for_states(succeeded=OWNERS)
+    assert all(request.json["data"] == {"new": {"a": "sent"}} for request in receiver.requests) and not db.troubles()

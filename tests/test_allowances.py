@@ -42,6 +42,16 @@ def test_an_endpoints_bodies_share_an_allowance_that_outlasts_the_worker(db, rec
     assert body_sizes(db, noisy)[-1] == 32_000
 
 
+def test_an_owner_gains_nothing_by_having_many_endpoints(db, receiver):
+    db.configure(response_bytes_per_day="100kB")
+    receiver.script("/", Reply(500, b"x" * 64_000))
+    for _ in range(100):
+        db.endpoint(receiver.url(), retry_schedule="")
+    db.dispatch_many(2)
+    db.wait_for_states(exhausted=200)
+    assert 900_000 < sum(len(attempt.response_body) - 256 for attempt in db.attempts()) < 1_030_000
+
+
 def test_the_allowance_can_be_lifted(db, receiver):
     db.configure(response_bytes_per_day=-1)
     receiver.script("/", Reply(500, b"x" * 60_000))

@@ -69,7 +69,7 @@ def test_an_endpoints_life(db, api):
     assert endpoint.items() >= expected.items() and "hidden" not in made.text
     assert api.get(path).json() == {"endpoint": endpoint}
 
-    changed = patch(api, endpoint["id"], name=None, subscribed_events=[], filter="$.ignored").json()["endpoint"]
+    changed = patch(api, endpoint["id"], name=None, subscribed_events=[], filter=None).json()["endpoint"]
     assert [changed[key] for key in ("name", "subscribed_events", "url", "filter")] == [None, [], endpoint["url"], None]
     statuses = [api.post(f"{path}/{action}").json()["endpoint"]["status"] for action in ("pause", "verify", "enable")]
     assert statuses == ["paused", "paused", "enabled"]
@@ -344,6 +344,11 @@ def test_only_a_ping_enables_what_a_token_with_create_unverified_makes_or_moves(
     assert [post(action).json()["endpoint"]["status"] for action in ("pause", "enable")] == ["paused", "enabled"]
     assert patch(api, endpoint, name="same", url=receiver.url("/first")).json()["endpoint"]["status"] == "enabled"
     assert patch(api, endpoint, url=receiver.url("/second")).json()["endpoint"]["status"] == "unverified"
+
+    db.call("verify_endpoint", endpoint)
+    db.call("pause_endpoint", endpoint)
+    assert patch(api, endpoint, url=receiver.url("/third")).json()["endpoint"]["status"] == "paused"
+    assert post("enable").json()["endpoint"]["status"] == "unverified"
 
 
 def test_an_answer_from_the_old_url_does_not_verify_the_new_one(db, client, receiver):

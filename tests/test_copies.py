@@ -7,7 +7,18 @@ from .harness.database import Database
 from .harness.receiver import Reply
 from .harness.waiting import wait_for
 
-UNDUMPED = {"installation", "endpoint_changes", "hook_calls", "outbox", "announcements", "api_allowances"}
+UNDUMPED = {
+    "installation",
+    "endpoint_changes",
+    "hook_calls",
+    "outbox",
+    "announcements",
+    "api_allowances",
+    "erasures",
+    "key_copies",
+}
+# The routing worker empties it at once. test_routing.py dumps it.
+UNDUMPED |= {"unrouted"}
 
 
 def rows(db):
@@ -27,6 +38,7 @@ def fill_every_table(db, receiver):
     db.call("on_event", "endpoint_verified", "fails")
     db.call("define_event", "test", schema="true")
     db.call("create_token", 1)
+    db.run("CREATE TABLE quiet (n int); GRANT SELECT ON quiet TO PUBLIC; SELECT angarium.watch('quiet', 'q', '{n}')")
     endpoint = db.endpoint(receiver.url(), status="unverified", custom_headers='{"X-Key": "k"}', filter="$.n > 0")
     db.dispatch(payload='{"n": 1, "t": "\\u0000\\t\\\\"}', idempotency_key="k")
     db.call("ping", endpoint.id)
@@ -168,8 +180,8 @@ def test_a_standby_answers_sends_nothing_and_takes_over_when_promoted(own_cluste
     assert (standby.outcomes(), standby.troubles()) == (["delivered"], set()) and standby.call("metrics")[0]
 
     primary.call("rotate_key")
-    wait_for(lambda: standby.troubles() == {"key"})
-    (standby.cluster.data / "angarium.key").write_text((primary.cluster.data / "angarium.key").read_text())
+    key = "SELECT ok, detail FROM angarium.health() WHERE name = 'key'"
+    wait_for(lambda: standby.run(key) == primary.run(key))
     primary.cluster.stop("immediate")
     assert len(receiver.requests) == 2
     standby.run("SELECT pg_promote()")
@@ -190,3 +202,37 @@ def test_rows_that_are_loaded_just_after_a_delivery_are_held(db, receiver):
 
 def test_resume_says_that_a_new_database_was_not_held(db):
     assert db.call("resume")[0] is False
+
+
+@pytest.mark.parametrize("options", [[], ["--inserts"], ["--disable-triggers"]], ids=["copy", "inserts", "no triggers"])
+def test_a_restore_of_data_is_held_from_its_first_table_and_sends_nothing_for_watched_rows(
+    db, cluster, receiver, options
+):
+    watched = "CREATE TABLE t (n int); SELECT angarium.watch('t', 't', '{n}')"
+    db.run(watched)
+    db.endpoint(receiver.url(), owner="customer")
+    db.configure(enabled="off")
+    db.run("INSERT INTO t VALUES (1)")
+    db.dispatch(owner="customer")
+    cluster.run("pg_dump", "-Fc", "-f", "rows", *options, db.name)
+    db.run("DROP EXTENSION angarium CASCADE")
+    with Database.create(cluster, "staging") as staging:
+        staging.run(watched)
+        staging.endpoint(receiver.url())
+        staging.configure(enabled="on")
+        staging.let_worker_catch_up(receiver)
+        for table in ("t", "events", "endpoints", "queue"):
+            flags = [option for option in options if option != "--inserts"]
+            cluster.run("pg_restore", "--data-only", "--exit-on-error", *flags, "-t", table, "-d", "staging", "rows")
+        staging.wait_for_activity("call angarium.resume()")
+        assert (staging.states(), staging.run("TABLE t")) == ({"succeeded": 1, "pending": 1}, [(1,)])
+
+
+def test_resume_warns_of_a_key_that_is_missing(db, own_cluster):
+    db.source()
+    other, notices = own_cluster(), []
+    db.cluster.run("pg_dump", "-f", other.home / "dump", db.name)
+    other.run("psql", "--set=ON_ERROR_STOP=1", "-f", "dump")
+    with Database(other, "postgres") as moved:
+        moved.connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+        assert moved.call("resume")[0] and "which this server lacks" in notices[0]

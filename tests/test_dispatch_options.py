@@ -111,15 +111,6 @@ def test_an_event_that_no_filter_wants_is_not_stored(db, receiver):
     assert db.dispatch(payload='{"n": 2}')
 
 
-@pytest.mark.parametrize("payload", [r'{"a": "\u0000"}', '{"a": 1e999999}'])
-def test_a_payload_that_jsonb_cannot_hold_is_let_through(db, receiver, payload):
-    db.endpoint(receiver.url(), filter="$.n == 1", envelope="raw")
-    db.run("BEGIN")
-    db.dispatch(payload=payload)
-    db.run("COMMIT")
-    assert receiver.wait()[0].body == payload.encode()
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -146,15 +137,3 @@ def test_a_payload_that_jsonb_cannot_hold_is_let_through(db, receiver, payload):
 def test_a_filter_that_could_stall_or_fail_a_dispatch_is_refused(db, text):
     with refused("22023", "filter"):
         db.endpoint("http://127.0.0.1/", filter=text)
-
-
-def test_an_owners_filters_share_one_budget(db):
-    db.configure(enabled="off")
-    heaviest = " || ".join(["$[*] < 0"] * 16)
-    db.run(
-        "SELECT angarium.create_endpoint('http://127.0.0.1/', allow_private_network => true, filter => %s)"
-        " FROM generate_series(1, 1000)",
-        heaviest,
-    )
-    db.run("SET statement_timeout = '30s'; SELECT angarium.dispatch('a', jsonb_agg(n)) FROM generate_series(1, 1e5) n")
-    assert 900 < db.states()["pending"] < 1000

@@ -154,15 +154,16 @@ def test_numbers_that_print_long_are_refused_in_every_argument(db):
     assert peak_megabytes(db) < 100
 
 
-@pytest.mark.parametrize("column", ["jsonb", "numeric[]", "pair"])
+@pytest.mark.parametrize("column", ["jsonb", "numeric[]", "pair", "numrange[]", "nummultirange[]"])
 def test_numbers_that_print_long_are_not_printed_for_a_watch(db, column):
     db.endpoint("https://127.0.0.1/")
     db.run(
         f"CREATE TYPE pair AS (n int, j jsonb); CREATE TABLE t (v {column}); SELECT angarium.watch('t', 't', '{{v}}')"
     )
-    value = {"jsonb": SWOLLEN, "numeric[]": "{" + SWOLLEN[1:-1] + "}", "pair": f'(1,"{SWOLLEN}")'}[column]
-    with refused("54000", "payload is larger than the limit"):
-        db.run("INSERT INTO t VALUES (%s)", value)
+    values = {"jsonb": SWOLLEN, "numeric[]": "{" + SWOLLEN[1:-1] + "}", "pair": f'(1,"{SWOLLEN}")'}
+    values |= {"numrange[]": ["[1e131071,)"] * 3000, "nummultirange[]": ["{(,1),[1e131071,)}"] * 3000}
+    db.run(f"INSERT INTO t VALUES (%s::text{'[]' * ('range' in column)}::{column})", values[column])
+    assert "payload is larger than the limit" in db.attempts()[0].error
     assert peak_megabytes(db) < 100
 
 
@@ -194,7 +195,7 @@ def test_an_inbound_body_of_millions_of_values_is_kept_unparsed(db):
 def test_a_filter_cannot_fill_memory_with_long_numbers(db):
     db.endpoint("https://127.0.0.1/", filter="$[*] ? (@ + 1 < 0)")
     db.dispatch(payload="[" + ",".join(["1e131071"] * 100_000) + "]")
-    assert peak_megabytes(db) < 200
+    assert "it takes more than 256 MB" in db.attempts(at_least=1)[0].error
 
 
 def test_signing_a_large_body_makes_no_copy_of_it(db):

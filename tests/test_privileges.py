@@ -8,10 +8,11 @@ import pytest
 
 from .harness.database import Database, refused
 
-PUBLIC = {"sign", "verify", "hmac_check"}
+# mute checks the caller's rights itself, and the prune that takes text only calls the one that is closed.
+PUBLIC = {"sign", "verify", "hmac_check", "mute", "prune"}
 READ = {"endpoints", "events", "deliveries", "delivery_attempts", "endpoint_stats", "event_types"}
 READ |= {"callbacks", "callback_failures", "metrics", "wait_for"}
-READ |= {"sources", "routes", "inbox", "rejections", "inbound_counts", "tokens", "health"}
+READ |= {"sources", "routes", "inbox", "rejections", "inbound_counts", "tokens", "health", "watches"}
 MANAGE = {f"{verb}_endpoint" for verb in ["create", "update", "delete", "pause", "enable", "verify"]}
 MANAGE |= {"dispatch", "rotate_secret", "signing_secret", "ping", "send", "redeliver", "cancel", "preview"}
 MANAGE |= {"replay", "watch", "unwatch", "define_event", "undefine_event", "on_event", "off_event"} | READ
@@ -19,7 +20,7 @@ MANAGE |= {"create_source", "update_source", "delete_source", "rotate_source_sec
 MANAGE |= {"route", "route_schema", "unroute", "replay_message", "retry_later", "decline", "respond"}
 MANAGE |= {"create_token", "revoke_token", "api", "openapi"}
 DUMPED = {"inbox_queue", "queue", "finished", "attempts", "callback_runs", "url_predicate"}
-DUMPED |= {"missed", "idempotency_keys", "copied_from"}
+DUMPED |= {"missed", "idempotency_keys", "copied_from", "unrouted", "watched"}
 RECEIVE = {"receive", "try_receive"}
 ADMIN = {"may_open_private_network", "set_url_predicate", "prune", "delete_owner", "resume", "rotate_key"}
 LEVELS = {

@@ -69,3 +69,24 @@ def test_deliveries_wait_for_a_missing_key_and_use_no_attempt(own_cluster, recei
         keys.write(old_key)
     db.wait_for_states(succeeded=2)
     assert Webhook(SECRET).verify(receiver.requests[1].body, receiver.requests[1].headers)
+
+
+def test_no_error_or_plan_puts_a_secret_in_the_log(db):
+    db.run("""LOAD 'auto_explain'; SET auto_explain.log_min_duration = 0; SET auto_explain.log_verbose = on;
+              SET auto_explain.log_nested_statements = on; SET log_parameter_max_length_on_error = -1""")
+    create = "angarium.create_endpoint('ftp://a.test/', {} => 'whsec_sesame_1')"
+    failing = [
+        (f"DO $$ BEGIN PERFORM {create.format('secret')}; END $$",),
+        (f"DO $$ BEGIN PERFORM {create.format('mistyped')}; END $$",),
+        ("SELECT 1 'whsec_sesame_1'",),
+        ("SELECT angarium.pause_endpoint(%s)", "whsec_sesame_1"),
+        ("SELECT angarium.create_endpoint('ftp://a.test/', secret => %s)", "sesame"),
+        ("SELECT angarium.create_endpoint('https://a.test/', custom_headers => %s)", '{"a": "sesame",}'),
+    ]
+    for statement in failing:
+        with pytest.raises(psycopg.Error):
+            db.run(*statement)
+    db.endpoint("https://127.0.0.1/", custom_headers='{"a": "sesame"}')
+    db.source(verify="github", secret="sesame")
+    log = db.cluster.log()
+    assert log.count("ERROR") == len(failing) and "sesame" not in log

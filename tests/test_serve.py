@@ -198,3 +198,14 @@ def test_answers_that_clients_do_not_read_take_bounded_memory(db, receiver):
             client.sendall(request)
         assert {client.recv(12) for client in clients} == {b"HTTP/1.1 200", b"HTTP/1.1 503"}
         assert process_memory(process.pid, "VmHWM") < 220 << 20
+
+
+def test_stalled_uploads_do_not_keep_an_ordinary_webhook_out(db):
+    db.source()
+    with serving(db, "--max-body-bytes", 4_000_000) as (process, origin), ExitStack() as stack:
+        before = process_memory(process.pid, "VmRSS")
+        for _ in range(4):
+            head = b"POST /in/in HTTP/1.1\r\nhost: a\r\ncontent-length: 4000000\r\n\r\n"
+            stack.enter_context(dial(origin)).sendall(head + b"x" * 3_999_990)
+        wait_for(lambda: process_memory(process.pid, "VmRSS") > before + 15_900_000)
+        assert post_stripe(origin, json.dumps({"id": "1", "text": "x" * 500_000})).status_code == 200

@@ -51,3 +51,16 @@ def test_hanging_requests_keep_no_other_database_waiting_and_still_end(own_clust
         db.wait_for_states(succeeded=3)
     tries = Counter(request.headers["webhook-id"] for request in receiver.requests)
     assert max(tries.values()) <= 2
+
+
+def test_a_receiver_that_takes_two_seconds_gets_each_event_once(own_cluster, receiver):
+    cluster = own_cluster(max_worker_processes=TAKEN_SLOTS + 3)
+    databases = [Database.create(cluster, f"app_{n}") for n in range(9)]
+    receiver.script("/", Reply(delay=2))
+    for db in databases:
+        db.endpoint(receiver.url())
+    for db in databases:
+        db.dispatch()
+    for db in databases:
+        db.wait_for_states(succeeded=1)
+    assert len(receiver.requests) == len(databases)

@@ -1,5 +1,6 @@
 """What 0.1.0 stored opens whole, and ALTER EXTENSION UPDATE gives the schema of a fresh installation."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +13,7 @@ SCHEMA = """
     SELECT pg_describe_object(classid, objid, 0) || ' ' || coalesce(obj_description(objid, classid::regclass::text), '')
     FROM pg_depend WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'angarium')
     UNION ALL SELECT pg_get_functiondef(oid) || coalesce(proacl::text, '') FROM pg_proc
-        WHERE pronamespace::regnamespace::text ^@ 'angarium'
+        WHERE pronamespace::regnamespace::text ^@ 'angarium' AND proname <> 'extension_id'
     UNION ALL SELECT concat_ws(' ', c.oid::regclass, reloptions, coalesce(relacl, acldefault('r', relowner)),
             pg_get_indexdef(c.oid), pg_get_viewdef(c.oid),
             c.oid = ANY (e.extconfig),
@@ -79,6 +80,9 @@ def test_the_releases_dump_restores_and_all_in_it_works(restore, receiver):
     assert db.call("resume")[0]
     db.wait_for_states(succeeded=release.QUEUED + 2)
     assert release.orders_sent(receiver) == list(range(1, 22))
+    db.cluster.run("pg_dump", "-Ubackup", db.name)
+    db.run("ALTER TABLE orders ALTER note TYPE text")
+    assert db.run("SELECT columns, problem FROM angarium.watches") == [(["id", "note"], None)]
     assert db.value("SELECT (angarium.api(token, 'GET', '/endpoints')).status FROM tokens") == 200
     assert (db.receive_signed("in", {"id": "2"}).status, db.troubles()) == (200, set())
 
@@ -91,7 +95,8 @@ def test_an_update_gives_a_fresh_schema_and_keeps_rows_and_grants(restore):
     assert schema(old) != schema(fresh)
     old.run("ALTER EXTENSION angarium UPDATE")
     assert stored(old, dumped_columns()) == rows
-    assert set(granted) <= set(grants(old))
+    assert set(granted) | {"GRANT SELECT ON TABLE angarium.watches TO support;"} <= set(grants(old))
+    old.cluster.run("pg_dump", "-Ubackup", old.name)
     for db in (old, fresh):
         db.run("DROP OWNED BY shop, support, backup")
     assert schema(old) == schema(fresh)
@@ -103,7 +108,8 @@ def test_the_application_writes_before_and_during_the_update(restore, receiver):
     db.configure(enabled="on", strict_events="on")
     with db.another() as shop, ThreadPoolExecutor() as pool:
         shop.run("SET ROLE shop; SET lock_timeout = '1s'; INSERT INTO orders VALUES (21, 42)")
-        shop.dispatch("order.created", '{"new": {"id": 22}}', owner=42, ordering_key="42", idempotency_key="k")
+        too_long_for_now = json.dumps({"new": {"id": 22}, "pad": "x" * 300_000})
+        shop.dispatch("order.created", too_long_for_now, owner=42, ordering_key="42", idempotency_key="k")
         assert db.receive_signed("in", {"id": "2"}).status == 200
         db.wait_for_activity("ALTER EXTENSION angarium UPDATE")
         assert (db.troubles("100 years"), receiver.requests) == ({"version"}, [])

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import psycopg
 import pytest
 
 from .harness.database import Database, refused
@@ -76,15 +75,10 @@ def test_large_values_and_numbers_arrive_whole(orders):
     assert sent == [("123456789012345678901234567890.10", True)] * 2
 
 
-def test_a_renamed_column_keeps_its_key_and_a_dropped_one_is_named(orders):
+def test_a_renamed_column_keeps_its_key(orders):
     orders.run("""ALTER TABLE orders RENAME total TO amount; ALTER TABLE orders RENAME card TO total;
                   ALTER TABLE orders RENAME account TO tenant; INSERT INTO orders VALUES (1, 1, 5, NULL, 'secret')""")
     assert events(orders) == [("1", "order.created", {"new": order(5)})]
-    with pytest.raises(psycopg.errors.DependentObjectsStillExist):
-        orders.run("ALTER TABLE orders DROP note")
-    orders.run("ALTER TABLE orders DROP note CASCADE")
-    with refused("55000", "was dropped"):
-        orders.run("DELETE FROM orders")
     assert [orders.call("unwatch", "orders")[0] for _ in range(2)] == [True, False]
     orders.run("DELETE FROM orders")
     assert len(events(orders)) == 1
@@ -116,20 +110,23 @@ def test_partitions_and_quoted_names_survive_a_dump(db):
         assert copy.run("SELECT ordering_key FROM angarium.events ORDER BY id") == [("1",), ("1",), ("2",)]
 
 
-def test_rows_that_logical_replication_applies_are_sent(own_cluster, receiver):
+def test_rows_that_logical_replication_applies_are_sent_and_its_first_copy_is_not(own_cluster, receiver):
     cluster = own_cluster(wal_level="logical")
     with Database.create(cluster, "origin") as origin, Database.create(cluster, "replica") as replica:
         for db in (origin, replica):
             db.run("CREATE TABLE t (id int PRIMARY KEY)")
         replica.endpoint(receiver.url())
         replica.call("watch", "t", "t", ["id"])
+        origin.run("INSERT INTO t VALUES (0)")
         origin.run("CREATE PUBLICATION p FOR TABLE t")
         origin.run("SELECT pg_create_logical_replication_slot('s', 'pgoutput')")
         url = cluster.url("origin")
         replica.run(f"CREATE SUBSCRIPTION s CONNECTION '{url}' PUBLICATION p WITH (create_slot = off)")
+        wait_for(lambda: replica.run("SELECT FROM pg_subscription_rel WHERE srsubstate = 'r'"))
+        assert (replica.run("TABLE t"), replica.states()) == ([(0,)], {})
         origin.run("INSERT INTO t VALUES (1)")
         receiver.wait()
-        origin.run("UPDATE t SET id = 2; DELETE FROM t")
+        origin.run("UPDATE t SET id = 2 WHERE id = 1; DELETE FROM t WHERE id = 2")
         wait_for(lambda: replica.states() == {"succeeded": 3})
 
 

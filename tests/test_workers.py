@@ -213,6 +213,10 @@ def test_an_unfit_server_or_database_is_refused_with_the_fix(own_cluster, cluste
         "ca_file = '/none'",
         "user_agent = E'a\\x01'",
         "key_file = ''",
+        "delivery_retention = 30",
+        "http_timeout = 10",
+        "http_timeout = 0",
+        "signing_secret_grace_period = -1",
     ],
 )
 def test_a_bad_setting_is_refused_when_it_is_set(db, setting):
@@ -253,3 +257,18 @@ def test_workers_that_make_way_for_a_command_leave_no_error_in_the_log(own_clust
     db.worker_pid()
     db.cluster.execute("DROP DATABASE app")
     assert not [word for word in ("FATAL", "exit code") if word in db.cluster.log()]
+
+
+def test_a_canceled_wait_for_a_synchronous_standby_sends_nothing(own_cluster, receiver):
+    db = Database.create(own_cluster(synchronous_standby_names="absent", synchronous_commit="off"), "app")
+    db.endpoint(receiver.url())
+    db.dispatch()
+    waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND backend_type LIKE '%delivery%'"
+    ((worker,),) = wait_for(lambda: db.run(waiting))
+    for _ in range(3):
+        db.run("SELECT pg_cancel_backend(%s), pg_sleep(0.2)", worker)
+    assert (db.run(waiting), receiver.connections) == ([(worker,)], 0)
+    db.run("ALTER SYSTEM SET synchronous_standby_names = ''")
+    db.configure()
+    db.wait_for_states(succeeded=1)
+    assert db.outcomes() == ["delivered"]

@@ -67,7 +67,7 @@ RETURN (
     SELECT jsonb_build_object('type', 'object',
         'properties', jsonb_object_agg(member[1], angarium_internal.api_type(member[3])),
         'required', coalesce(array_agg(member[1]) FILTER (WHERE member[2] = ''), '{}'))
-    FROM regexp_matches(members, '(\w+)(\??) ([^,]+)', 'g') member);
+    FROM regexp_matches(members, '([a-z_]+)([?]?) ([^,]+)', 'g') member);
 
 CREATE FUNCTION angarium_internal.api_content(schema text) RETURNS jsonb
 STABLE STRICT LANGUAGE sql

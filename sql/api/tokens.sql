@@ -10,7 +10,7 @@ COMMENT ON VIEW angarium.tokens IS 'The tokens that are valid, and what each may
 -- A token has 256 random bits, so a fast hash is enough. It may come as a whole Authorization header.
 CREATE FUNCTION angarium_internal.hash_token(token text) RETURNS bytea
 STABLE STRICT LANGUAGE sql
-RETURN sha256(convert_to(regexp_replace(btrim(token, E' \t\r\n' || chr(65279)), '^bearer\s+', '', 'i'), 'UTF8'));
+RETURN sha256(convert_to(regexp_replace(btrim(token, E' \t\r\n' || chr(65279)), '^bearer[[:space:]]+', '', 'i'), 'UTF8'));
 
 -- The valid token, if there is one.
 CREATE FUNCTION angarium_internal.find_token(token text) RETURNS angarium_internal.tokens

@@ -49,14 +49,26 @@ RETURN (SELECT given || coalesce((
             WHERE given -> key = 'null'), '{}')
         FROM angarium_internal.api_member(body, 'endpoint', 'object', is_required => true) given);
 
+-- The options, beyond those that every token may set, to which a request gives another value.
+-- A client that sends back what it has read changes none.
+CREATE FUNCTION angarium_internal.api_changed_options(endpoint angarium_internal.endpoints, given jsonb) RETURNS SETOF text
+STABLE LANGUAGE sql
+BEGIN ATOMIC
+    SELECT option
+    FROM unnest('{filter, rate_limit, envelope, retry_schedule, retry_on, max_concurrency, open_timeout, http_timeout,
+                  signing, secret, signer, header_source, client_certificate, oauth}'::text[]) option
+    WHERE given -> option <> coalesce(
+        jsonb_build_object('filter', endpoint.filter, 'rate_limit', endpoint.rate_limit,
+                           'envelope', coalesce(endpoint.envelope, 'angarium')) -> option, 'null');
+END;
+
 -- The endpoint with a request's attributes applied. null resets one, and unknown ones are ignored.
 CREATE FUNCTION angarium_internal.api_configure(
     token angarium_internal.tokens, endpoint angarium_internal.endpoints, body jsonb
 ) RETURNS angarium_internal.endpoints
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    given jsonb := angarium_internal.api_attributes(body)
-        - ARRAY(SELECT unnest('{filter, rate_limit}'::text[]) EXCEPT SELECT unnest(token.attributes));
+    given jsonb := angarium_internal.api_attributes(body);
     -- Sending a control's current value changes nothing, and so needs no permission.
     opens boolean := nullif(angarium_internal.api_member(given, 'allow_private_network', 'boolean')::boolean,
         endpoint.allow_private_network IS TRUE);
@@ -66,7 +78,9 @@ DECLARE
     denied text[] := ARRAY(
         SELECT control FROM (VALUES ('allow_private_network', opens IS NOT NULL), ('allowed_networks', networks IS NOT NULL))
             AS controls (control, is_changed)
-        WHERE is_changed AND control <> ALL (token.attributes));
+        WHERE is_changed AND control <> ALL (token.attributes)
+        UNION ALL SELECT angarium_internal.api_changed_options(endpoint, given) EXCEPT SELECT unnest(token.attributes)
+        ORDER BY 1);
     old_url text := endpoint.url;
     filter text := angarium_internal.api_member(given, 'filter', 'string') #>> '{}';
 BEGIN
@@ -104,7 +118,7 @@ STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     given text := btrim(angarium_internal.api_member(body, name, 'string', is_required) #>> '{}');
 BEGIN
-    IF given !~* '^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$' THEN
+    IF given !~* '^[0-9]{4}(-[0-9]{2}){2}[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?(Z|[+-][0-9]{2}:?[0-9]{2})$' THEN
         RAISE EXCEPTION '% must be a time with its zone, such as 2026-07-04T12:00:00Z', name
             USING ERRCODE = 'invalid_parameter_value';
     END IF;
@@ -132,8 +146,11 @@ BEGIN
         endpoint := angarium_internal.lock_endpoint(id);
         changed := angarium_internal.api_configure(token, endpoint, body);
         PERFORM angarium_internal.save_endpoint(changed);
-        IF token.create_unverified AND changed.url <> endpoint.url THEN
+        IF token.create_unverified AND changed.url <> endpoint.url AND endpoint.status = 'enabled' THEN
             PERFORM angarium_internal.set_status(endpoint, 'unverified');
+        -- One that is off stays off, or a ping would undo an operator's pause.
+        ELSIF token.create_unverified AND changed.url <> endpoint.url THEN
+            UPDATE angarium_internal.endpoints e SET left_unverified = true WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner);
         END IF;
     WHEN 'rotate_secret' THEN secret := angarium.rotate_secret(id);
     WHEN 'pause_endpoint' THEN PERFORM angarium.pause_endpoint(id);

@@ -74,7 +74,7 @@ BEGIN
     ELSIF shard_count NOT BETWEEN 1 AND 192 THEN
         RAISE EXCEPTION 'shard_count must be between 1 and 192'
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Each shard has a delivery worker of its own.';
-    ELSIF angarium_internal.is_held() THEN
+    ELSIF angarium_internal.standing() = 'copy' THEN
         RAISE EXCEPTION 'this database is a copy that has not been resumed'
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'The nodes would send at once. Call angarium.resume() first.';
     END IF;

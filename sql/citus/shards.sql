@@ -24,7 +24,7 @@ BEGIN
     RETURN QUERY
     SELECT CASE WHEN s.shardminvalue IS NOT NULL THEN s.place END, s.logicalrelid, s.shardid
     FROM (SELECT *, rank() OVER (PARTITION BY logicalrelid ORDER BY shardminvalue::integer)::integer - 1 AS place
-          FROM pg_dist_shard WHERE logicalrelid::text ^@ 'angarium_internal.') s
+          FROM pg_dist_shard WHERE logicalrelid IN (SELECT oid FROM pg_class WHERE relnamespace = 'angarium_internal'::regnamespace)) s
     JOIN pg_dist_placement p USING (shardid)
     JOIN pg_dist_local_group USING (groupid);
 END
@@ -37,7 +37,7 @@ DECLARE
     here record;
 BEGIN
     FOR here IN SELECT * FROM angarium_internal.shards_here() s WHERE coalesce(s.number, shard) = shard LOOP
-        statement := regexp_replace(statement, here.relation || '\M', '\&_' || here.id, 'g');
+        statement := regexp_replace(statement, here.relation || E'\\M', E'\\&_' || here.id, 'g');
     END LOOP;
     RETURN statement;
 END

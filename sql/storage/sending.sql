@@ -42,7 +42,7 @@ CREATE TABLE angarium_internal.endpoints (
     status_changed_at timestamptz,
     created_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
-    -- True if it has left the status unverified without being enabled, as by a pause.
+    -- True if it is off, and its URL has not been verified: it was paused while unverified, or moved since.
     left_unverified boolean,
     -- When its allowance for response bodies will be full again.
     responses_refilled_at timestamptz,
@@ -65,6 +65,7 @@ CREATE TABLE angarium_internal.events (
     -- Counts the owner's events with one ordering key. Two that are dispatched at once can tie.
     ordinal bigint,
     delivery_count integer NOT NULL,
+    -- Zero for a watched row that was too large. Its payload is then a JSON null.
     payload_bytes integer NOT NULL,
     owner text COLLATE "C" NOT NULL,
     name text NOT NULL,
@@ -120,11 +121,13 @@ CREATE TABLE angarium_internal.queue (
     -- The token of the worker process that is sending it.
     claimed_by bigint,
     claimed_at timestamptz,
-    -- Its place among those with the same key. Negative once it has been claimed.
+    -- Its place among those with the same key. Negative while it is claimed.
     ordinal bigint,
     ordering_key text COLLATE "C",
-    -- True if a worker stopped while it had this claimed.
-    was_interrupted boolean,
+    -- True if its last try timed out, or its worker stopped meanwhile.
+    was_cut_off boolean,
+    -- True if it succeeded before it was redelivered. It then ends as succeeded, whatever comes of that.
+    has_succeeded boolean,
     PRIMARY KEY (id, owner)
 ) WITH (
     fillfactor = 45,
@@ -148,7 +151,7 @@ CREATE TABLE angarium_internal.finished (
     updated_at timestamptz NOT NULL,
     last_attempt_at timestamptz,
     attempt_count integer NOT NULL,
-    -- A user canceled it, so a replay leaves it out.
+    -- A user canceled it, or it was never decided that the endpoint should get it. A replay leaves it out.
     withdrawn boolean NOT NULL,
     owner text COLLATE "C" NOT NULL,
     event text NOT NULL,

@@ -31,7 +31,7 @@ struct Head {
     payload_bytes: i32,
     canceled: bool,
     forced: bool,
-    was_interrupted: bool,
+    was_cut_off: bool,
     /// An earlier one with its ordering key has not ended.
     is_behind: bool,
 }
@@ -41,7 +41,7 @@ struct Admitted<'a> {
     row: Tid,
     position: Position,
     grant: Grant,
-    was_interrupted: bool,
+    was_cut_off: bool,
 }
 
 pub fn claim(spi: &Spi, flight: &mut Flight, now: Time) -> Vec<Claimed> {
@@ -94,7 +94,7 @@ fn admit<'a>(
         payload_bytes: row.get(),
         canceled: row.get(),
         forced: row.get(),
-        was_interrupted: row.get(),
+        was_cut_off: row.get(),
         is_behind: row.get(),
     };
     let mut heads = spi.run(&PEEK, &args).map(read).peekable();
@@ -107,7 +107,7 @@ fn admit<'a>(
         let (mut found, mut refused) = (0, false);
         while let Some(head) = heads.next_if(|head| head.lane == number) {
             found += 1;
-            let Head { row, position, payload_bytes, was_interrupted, .. } = head;
+            let Head { row, position, payload_bytes, was_cut_off, .. } = head;
             let makes_request = !head.canceled && (head.forced || !terms.is_off);
             if refused {
                 continue;
@@ -115,12 +115,12 @@ fn admit<'a>(
                 scheduler.pass(offer.endpoint, position);
                 behind.push((offer, head));
                 continue;
-            } else if was_interrupted && makes_request && !departure.may_repeat(scheduler, offer.endpoint) {
+            } else if was_cut_off && makes_request && !departure.may_repeat(scheduler, offer.endpoint) {
                 refused = true;
                 continue;
             }
             match scheduler.admit(offer.endpoint, position, payload_bytes as usize, makes_request) {
-                Some(grant) => admitted.push(Admitted { offer, row, position, grant, was_interrupted }),
+                Some(grant) => admitted.push(Admitted { offer, row, position, grant, was_cut_off }),
                 None => refused = true,
             }
         }
@@ -138,7 +138,7 @@ fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Cla
     let (mut claimed, mut missed) = (Vec::with_capacity(admitted.len()), Vec::new());
     let started = Instant::now();
     for admitted in admitted {
-        let Admitted { offer, position: Position { id, .. }, grant, was_interrupted, .. } = admitted;
+        let Admitted { offer, position: Position { id, .. }, grant, was_cut_off, .. } = admitted;
         let Some(row) = leased.remove(&id) else {
             missed.push(admitted);
             continue;
@@ -154,7 +154,7 @@ fn lease(spi: &Spi, flight: &mut Flight, admitted: Vec<Admitted<'_>>) -> Vec<Cla
         };
         let request = request(id, endpoint, row);
         let call = (endpoint.has_hooks && request.is_ok()).then(Uuid::now_v7);
-        claimed.push(Claimed { ticket, request, call, was_interrupted });
+        claimed.push(Claimed { ticket, request, call, was_cut_off });
     }
 
     flight.open_claim.grants = claimed.iter().map(|claimed| claimed.ticket.grant).collect();

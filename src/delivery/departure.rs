@@ -5,9 +5,9 @@
 //!
 //! - Up to half of the server's workers may *linger*: wait for such requests, and meanwhile go on
 //!   sending to their other endpoints.
-//! - The others leave after a second. Their requests are interrupted, which costs no attempt.
-//! - While slots are short, an interrupted delivery is sent again only by a worker that may linger.
-//!   So it is not cut off again and again, however slow its receiver is.
+//! - The others leave after three seconds. Their requests are interrupted, which costs no attempt.
+//! - While slots are short, a delivery that was interrupted or has timed out is sent again only by
+//!   a worker that may linger. So it is not cut off again and again, however slow its receiver is.
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,9 @@ use crate::workers::Lingering;
 
 /// Requests that take longer than this are no reason to hold up the others.
 const BEFORE_LINGERING: Duration = Duration::from_millis(250);
-const BEFORE_INTERRUPTING: Duration = Duration::from_secs(1);
+
+/// An interrupted request may arrive twice, so this is longer than healthy receivers take.
+const BEFORE_INTERRUPTING: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {

@@ -13,6 +13,7 @@ use super::POLL_INTERVAL;
 use super::flight::Flight;
 use super::hooks::{self, Answer};
 use super::order;
+use crate::dispatch::routing;
 use crate::handlers::inbox;
 use crate::pg::datum::Time;
 use crate::pg::spi::{Spi, statement};
@@ -39,6 +40,7 @@ pub struct Discovery {
     has_url_predicate: bool,
     /// When to look again for dead workers' claims and stalled lines, because some were locked.
     next_recovery: Time,
+    next_routing_check: Time,
 }
 
 impl Discovery {
@@ -49,6 +51,7 @@ impl Discovery {
             next_due: Time::LATEST,
             has_url_predicate: false,
             next_recovery: Time::LATEST,
+            next_routing_check: Time::EARLIEST,
         }
     }
 
@@ -82,6 +85,10 @@ impl Discovery {
         if sweep || now.at >= self.next_recovery {
             let is_complete = recover(spi, flight.token) & order::promote_stalled(spi);
             self.next_recovery = if is_complete { Time::LATEST } else { now.at + POLL_INTERVAL };
+        }
+        if sweep || now.at >= self.next_routing_check {
+            routing::wake_if_needed(spi);
+            self.next_routing_check = now.at + POLL_INTERVAL / 2;
         }
         let seen = self.seen.as_ref().filter(|_| !sweep);
         let snapshot = seen.map(|seen| seen.snapshot.as_str());

@@ -45,7 +45,7 @@ pub struct Claimed {
     pub request: Result<(Arc<Target>, Webhook), Failure>,
     /// The hook call that the request has to wait for.
     pub call: Option<Uuid>,
-    pub was_interrupted: bool,
+    pub was_cut_off: bool,
 }
 
 pub struct Landed {
@@ -143,8 +143,8 @@ impl Flight {
         self.open_claim = OpenClaim::default();
         let mut runners = Vec::new();
         let now = Instant::now();
-        for Claimed { mut ticket, request, call, was_interrupted } in claimed {
-            if was_interrupted {
+        for Claimed { mut ticket, request, call, was_cut_off } in claimed {
+            if was_cut_off {
                 self.departure.begin_repeat(ticket.delivery);
             }
             // The commit may have been slow, which is not the endpoint's doing.

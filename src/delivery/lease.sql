@@ -1,5 +1,6 @@
 -- $1 rows, $2 this worker's token. Without an ordering key no indexed column changes, so the update
--- stays on its page. With one, the delivery moves ahead of any that an older transaction has yet to commit.
+-- stays on its page. With one, the delivery is first in its line for as long as it is claimed, so
+-- that an earlier one which is replayed or committed meanwhile does not go out beside it.
 WITH leased AS (
     UPDATE angarium_internal.queue
     SET claimed_by = $2, claimed_at = statement_timestamp(),

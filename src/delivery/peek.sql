@@ -2,7 +2,7 @@
 SELECT lane.number, head.*
 FROM unnest($1, $2, $3, $4, $5) WITH ORDINALITY AS lane (endpoint_id, after_due, after_id, horizon, quota, number),
 LATERAL (
-    SELECT ctid, due_at, id, payload_bytes, canceled, forced, was_interrupted IS TRUE,
+    SELECT ctid, due_at, id, payload_bytes, canceled, forced, was_cut_off IS TRUE,
            ordering_key IS NOT NULL AND EXISTS (
                SELECT FROM angarium_internal.queue earlier
                WHERE (earlier.endpoint_id, earlier.ordering_key) = (q.endpoint_id, q.ordering_key)

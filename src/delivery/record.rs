@@ -1,6 +1,6 @@
 //! Recording: log each attempt, then move its delivery to history or back into the queue.
 
-use angarium_core::attempt::{Attempt, Outcome};
+use angarium_core::attempt::{Attempt, Failure, Outcome};
 use angarium_core::retry::{FinalState, Next};
 use rustc_hash::{FxHashMap, FxHashSet};
 use uuid::Uuid;
@@ -50,6 +50,8 @@ pub struct Entry<'a> {
     ordering_key: Option<&'a str>,
     /// Whether a user asked to cancel it.
     withdrawn: bool,
+    /// In this attempt, or before it was redelivered.
+    has_succeeded: bool,
     /// None leaves the delivery where it is in the queue.
     next: Option<Next>,
 }
@@ -81,9 +83,9 @@ pub fn record(spi: &Spi, flight: &Flight) -> Option<Recorded> {
     requeue(spi, &entries);
     let mut tallies = flight.tallies.clone();
     finish(spi, &entries, &mut tallies);
-    let ended = entries.iter().filter(|entry| entry.final_state().is_some());
+    // One that goes back into its line may now be behind an earlier one, which was parked meanwhile.
     let lines: Vec<_> =
-        ended.filter_map(|entry| Some((entry.ticket.grant.endpoint, entry.ordering_key?))).collect();
+        entries.iter().filter_map(|entry| Some((entry.ticket.grant.endpoint, entry.ordering_key?))).collect();
     let observations =
         entries.iter().filter_map(|entry| Observation::of(entry, flight.settings.log_attempts)).collect();
     Some(Recorded {
@@ -114,8 +116,12 @@ fn counts(attempt: &Attempt) -> bool {
 
 impl<'a> Entry<'a> {
     pub fn final_state(&self) -> Option<FinalState> {
-        let Next::Finish(state) = self.next? else { return None };
-        Some(state)
+        match self.next? {
+            // It was canceled during what turned out to be its last attempt.
+            Next::Finish(FinalState::Exhausted) if self.withdrawn => Some(FinalState::Canceled),
+            Next::Finish(state) => Some(state),
+            _ => None,
+        }
     }
 
     pub fn is_failed_retry(&self) -> bool {
@@ -145,6 +151,8 @@ impl<'a> Entry<'a> {
             created_at: row.get(),
             ordering_key: row.get(),
             withdrawn: row.get(),
+            has_succeeded: row.get::<bool>()
+                || attempt.is_some_and(|attempt| attempt.outcome() == Outcome::Delivered),
             next: attempt.filter(|_| !restart).map(|attempt| ticket.retry.decide(attempt, earlier as usize)),
         }
     }
@@ -189,6 +197,10 @@ fn requeue(spi: &Spi, entries: &[Entry<'_>]) {
         spi.column(&rows, |entry| entry.attempt_count),
         spi.column(&rows, |entry| entry.last_attempt_at),
         spi.column(&rows, |entry| retry_at(entry)),
+        spi.column(&rows, |entry| entry.has_succeeded),
+        spi.column(&rows, |entry| {
+            entry.attempt.map(|attempt| matches!(attempt.result, Err(Failure::Timeout(_))))
+        }),
     ];
     spi.run(&REQUEUE, &columns);
 }
@@ -205,14 +217,19 @@ fn finish(spi: &Spi, entries: &[Entry<'_>], tallies: &mut Tallies) {
         spi.column(&rows, |(entry, _)| entry.event_id),
         spi.column(&rows, |(entry, _)| &*entry.ticket.owner),
         spi.column(&rows, |(entry, _)| entry.event),
-        spi.column(&rows, |(_, state)| <&str>::from(state)),
+        spi.column(&rows, |(entry, state)| {
+            <&str>::from(if entry.has_succeeded { FinalState::Succeeded } else { *state })
+        }),
         spi.column(&rows, |(entry, _)| entry.attempt_count),
         spi.column(&rows, |(entry, _)| entry.last_attempt_at),
         spi.column(&rows, |(entry, _)| entry.created_at),
         spi.column(&rows, |(entry, _)| entry.withdrawn),
     ];
     spi.run(&FINISH, &columns);
-    let exhausted: Vec<_> = rows.iter().filter(|(_, state)| *state == FinalState::Exhausted).collect();
+    let exhausted: Vec<_> = rows
+        .iter()
+        .filter(|(entry, state)| *state == FinalState::Exhausted && !entry.has_succeeded)
+        .collect();
     if !exhausted.is_empty() {
         spi.run(&ANNOUNCE_EXHAUSTED, &[spi.column(&exhausted, |(entry, _)| entry.ticket.delivery)]);
     }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::POLL_INTERVAL;
 use crate::chores;
+use crate::dispatch::routing;
 use crate::handlers::inbox;
 use crate::pg::datum::Time;
 use crate::pg::process;
@@ -27,6 +28,7 @@ pub fn run(shift: Shift) {
                 inbox::wake_if_needed(spi);
             }
             chores::wake_if_needed(spi);
+            routing::wake_if_needed(spi);
         });
         Progress::IdleUntil(Time::now() + POLL_INTERVAL)
     });

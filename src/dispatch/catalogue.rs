@@ -35,6 +35,11 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// As a stored event has it. Its schema was checked then.
+    pub fn at_dispatch(wire_type: Option<&str>) -> Self {
+        Self { wire_type: wire_type.map(str::to_owned), revision: Uuid::nil() }
+    }
+
     pub fn find(name: &str) -> Option<Self> {
         let mut found = None;
         table::find(&BY_NAME, name, [c"wire_type", c"revision"], |mut row| {
@@ -63,10 +68,13 @@ pub fn enforce(name: &str, definition: Option<&Definition>, payload: &Payload<'_
         }
         compiled.entry(definition.revision).or_insert_with(|| spi::connect_as_superuser(compile)).clone()
     });
-    let Some(schema) = schema else { return Ok(()) };
+    // A row that is too large is recorded as such, and never sent.
+    let Some((schema, json)) = schema.and_then(|schema| Some((schema, payload.json().ok()?))) else {
+        return Ok(());
+    };
     // The validator runs on a stack of its own, so it only stops there, and the error is raised here.
     loop {
-        match schema.check(name, payload.json().0, process::is_canceled) {
+        match schema.check(name, json.0, process::is_canceled) {
             Ok(()) => return Ok(()),
             Err(Stop::Refused(why)) => return Err(why),
             Err(Stop::Canceled) => {

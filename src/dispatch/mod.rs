@@ -2,12 +2,16 @@
 
 mod catalogue;
 mod filter;
+mod mute;
 mod payload;
 mod recipients;
+mod replica;
+pub mod routing;
 mod store;
 mod watch;
 
 use std::cell::OnceCell;
+use std::time::Duration;
 
 use angarium_core::refusal::Refusal;
 use angarium_core::{event, text};
@@ -16,6 +20,7 @@ use pgrx::prelude::*;
 use uuid::Uuid;
 
 use self::catalogue::Definition;
+use self::filter::Effort;
 use self::payload::Payload;
 use self::recipients::Recipients;
 use crate::owner;
@@ -48,11 +53,12 @@ fn dispatch(
     let chosen: Option<Vec<_>> = endpoints.map(|ids| ids.iter().map(required).collect());
     let name = catalogue::parse_event_name(event);
     memory::current(|memory| {
+        let owner = owner::parse(owner.as_ref(), memory);
         let event = Event {
             idempotency_key: idempotency_key.map(|key| check_key("idempotency key", key).or_raise()),
             deliver_at: deliver_at.map(|at| check_time(Time(at.into())).or_raise()),
             ordering_key: ordering_key.map(|key| check_key("ordering key", key).or_raise()),
-            ..Event::new(name, Payload::check(payload.as_ref(), memory), owner::parse(owner.as_ref(), memory))
+            ..Event::new(name, Payload::check(payload.as_ref(), memory), &owner)
         };
         event.dispatch(chosen.as_deref()).map(to_sql)
     })
@@ -73,7 +79,8 @@ fn dispatch_checked(
     memory::current(|memory| {
         let payload = Payload::own(payload, memory);
         let event = Event { idempotency_key, deliver_at, ordering_key, ..Event::new(event, payload, owner) };
-        event.queue(&Recipients::subscribed(&event), || from_sql(id));
+        let event = Event { owner: &owner::as_stored(owner), ..event };
+        event.queue(event.subscribers(), false, || from_sql(id));
     });
 }
 
@@ -89,8 +96,10 @@ fn enqueue_for(
     memory::current(|memory| {
         let event = Event::new(event, Payload::check(payload.as_ref(), memory), owner);
         event.enforce_catalogue();
-        let recipients = Recipients { enabled: vec![from_sql(endpoint)], off: Vec::new() };
-        to_sql(store::store(&event, Uuid::now_v7(), &recipients, force)[0])
+        let recipients = Recipients { enabled: vec![from_sql(endpoint)], ..Recipients::default() };
+        to_sql(
+            store::store_event(&event, Uuid::now_v7(), &recipients).deliver_to(&recipients, force, memory)[0],
+        )
     })
 }
 
@@ -102,9 +111,12 @@ impl<'a> Event<'a> {
 
     /// Returns the id of the event, or of the first one that had its idempotency key.
     fn dispatch(&self, chosen: Option<&[Uuid]>) -> Option<Uuid> {
+        if replica::is_repeating_old_writes() {
+            return None;
+        }
         self.enforce_catalogue();
         let recipients = match (chosen, citus::is_internal_session()) {
-            (None, false) => Recipients::subscribed(self),
+            (None, false) => self.subscribers(),
             (Some(chosen), false) => Recipients::chosen(self.owner, chosen).or_raise(),
             (None, true) => return Some(Uuid::now_v7()).inspect(|&id| store::put_in_outbox(self, id)),
             (Some(_), true) => error::raise(
@@ -113,14 +125,33 @@ impl<'a> Event<'a> {
                 "Dispatch from the coordinator, or leave endpoints out.",
             ),
         };
-        self.queue(&recipients, Uuid::now_v7)
+        self.queue(recipients, chosen.is_some(), Uuid::now_v7)
     }
 
-    fn queue(&self, recipients: &Recipients, new_id: impl FnOnce() -> Uuid) -> Option<Uuid> {
+    fn subscribers(&self) -> Recipients {
+        let recipients = Recipients::subscribed(self, None, Effort::Brief);
+        if recipients.undecided.is_empty() || routing::is_available() {
+            return recipients;
+        }
+        Recipients::subscribed(self, None, Effort::Full { turn: Duration::MAX })
+    }
+
+    fn queue(
+        &self,
+        mut recipients: Recipients,
+        are_chosen: bool,
+        new_id: impl FnOnce() -> Uuid,
+    ) -> Option<Uuid> {
         let id = (!recipients.is_empty()).then(new_id);
         let first = self.idempotency_key.map_or(id, |key| store::first_with_key(self.owner, key, id));
-        if first == id {
-            store::store(self, id?, recipients, false);
+        let Some(id) = id.filter(|_| first == id) else { return first };
+        if self.ordering_key.is_some_and(|key| routing::holds_back(self.owner, key)) {
+            recipients.postpone();
+        }
+        let stored = store::store_event(self, id, &recipients);
+        stored.deliver_to(&recipients, false, self.payload.memory);
+        if !recipients.undecided.is_empty() {
+            routing::postpone(&stored, &recipients, are_chosen);
         }
         first
     }

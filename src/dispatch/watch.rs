@@ -5,12 +5,12 @@ use std::convert::Infallible;
 use angarium_core::text;
 use pgrx::prelude::*;
 
-use super::Event;
 use super::payload::{self, Payload};
+use super::{Event, mute};
 use crate::owner;
+use crate::pg::memory;
 use crate::pg::trigger::{self, Record};
 use crate::pg::value::Value;
-use crate::pg::{error, memory};
 
 struct Watch<'a> {
     events: &'a str,
@@ -25,14 +25,12 @@ struct Watch<'a> {
 fn on_watched_write<'a>(
     trigger: &'a PgTrigger<'a>,
 ) -> Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, Infallible> {
+    if mute::applies_to(trigger::table_owner(trigger)) {
+        return Ok(None);
+    }
     let arguments = trigger.extra_args().unwrap_or_default();
-    let watch = Watch::read(trigger, &arguments).unwrap_or_else(|| {
-        error::raise(
-            PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-            "a column that angarium watches in this table was dropped",
-            "Call angarium.watch again with the columns that are left, or angarium.unwatch.",
-        )
-    });
+    // The write goes on, and health() reports the watch.
+    let Some(watch) = Watch::read(trigger, &arguments) else { return Ok(None) };
     let (old, new) = trigger::records(trigger);
     match (old.and_then(|old| watch.owned(old)), new.and_then(|new| watch.owned(new))) {
         (Some((old, was)), Some((new, owner))) if was == owner => {
@@ -50,13 +48,14 @@ fn on_watched_write<'a>(
 }
 
 impl<'a> Watch<'a> {
-    /// The arguments are as `sql/watch.sql` writes them.
+    /// The arguments are as `sql/watch.sql` writes them. None if the watch can no longer send.
     fn read(trigger: &PgTrigger<'a>, arguments: &'a [String]) -> Option<Self> {
         let [events, owner, ordering, names @ ..] = arguments else { return None };
         let columns = trigger::columns_of_twin(trigger)?;
         let column = |place: &str| columns.get(place.parse::<usize>().ok()?.checked_sub(1)?).copied();
         let (owner_column, ordering_column) = (column(owner), column(ordering));
-        (names.len() <= columns.len()).then_some(Self {
+        let has_lost_owner = owner_column.is_none() && owner != "0";
+        (!has_lost_owner && (1..=columns.len()).contains(&names.len())).then_some(Self {
             events,
             names,
             columns,
@@ -68,7 +67,7 @@ impl<'a> Watch<'a> {
     fn owned<'r>(&self, record: Record<'r>) -> Option<(Record<'r>, String)> {
         let Some(column) = self.owner_column else { return Some((record, owner::APPLICATION.to_owned())) };
         let owner = record.get(column)?;
-        Some((record, memory::current(|memory| owner::spell(owner, memory).to_owned())))
+        Some((record, memory::current(|memory| owner::as_stored(owner::spell(owner, memory)).into_owned())))
     }
 
     fn dispatch(&self, verb: &str, owner: &str, records: &[(&str, Record<'_>)]) {
@@ -76,11 +75,12 @@ impl<'a> Watch<'a> {
             let sent = &self.columns[..self.names.len()];
             let values =
                 records.iter().flat_map(|(_, record)| sent.iter().filter_map(|&column| record.get(column)));
-            payload::check_size(values.map(Value::least_text_size).sum());
+            payload::check_size(values.map(Value::least_text_size).sum())?;
             let member = |(key, record): &(&str, Record<'_>)| {
                 memory::current(|memory| format!("\"{key}\":{}", record.to_json(sent, self.names, memory)))
             };
-            format!("{{{}}}", records.iter().map(member).collect::<Vec<_>>().join(","))
+            let json = format!("{{{}}}", records.iter().map(member).collect::<Vec<_>>().join(","));
+            payload::check_size(json.len()).map(|()| json)
         };
         let name = format!("{}.{verb}", self.events);
         memory::current(|memory| {

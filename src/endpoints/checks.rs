@@ -19,7 +19,7 @@ fn parse_url(
 ) -> TableIterator<'static, (name!(url, String), name!(basic_auth, Option<String>))> {
     let url =
         error::required(url, "endpoint URL", "Give a full URL, such as 'https://example.com/webhooks'.");
-    let destination = Destination::parse(url).or_raise();
+    let destination = Destination::parse_pasted(url).or_raise();
     TableIterator::once((destination.url, destination.basic_auth))
 }
 

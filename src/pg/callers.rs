@@ -113,6 +113,11 @@ pub(super) fn beginning_with<R>(role: Oid, work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// The session's current role, or that of the user's function which angarium is running.
+pub fn first() -> Oid {
+    CHAIN.with_borrow(|chain| chain.roles().next()).expect("a chain has a first role")
+}
+
 /// Every role that had a say in this call, outermost first. Each has to have the right to it.
 pub fn all() -> Vec<Oid> {
     // SAFETY: plain reads of this backend's state.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
+use pgrx::IntoDatum;
 use pgrx::pg_sys::{self, Oid};
 
 /// `datconnlimit` of a database whose DROP was interrupted.
@@ -64,6 +65,12 @@ pub fn has_extension(name: &CStr) -> bool {
     extension(name).is_some()
 }
 
+/// Whether this is CREATE EXTENSION or ALTER EXTENSION UPDATE, of any extension.
+pub fn is_running_extension_script() -> bool {
+    // SAFETY: a plain read on the main thread.
+    unsafe { pg_sys::creating_extension }
+}
+
 /// Finds the extension and keeps it from being dropped until the transaction ends,
 /// so that no one can put tables of their own under its names in the meantime.
 pub fn lock_extension() -> Option<Oid> {
@@ -85,6 +92,23 @@ fn lock_and_look_up(found: Oid, mode: u32) -> Option<Oid> {
     extension(c"angarium")
 }
 
+/// False if there is no such function.
+pub fn may_execute(role: Oid, schema: &CStr, name: &CStr, arguments: &[Oid]) -> bool {
+    // SAFETY: catalog look-ups inside a transaction, with the keys that the cache has.
+    unsafe {
+        let function = pg_sys::GetSysCacheOid(
+            pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as _,
+            pg_sys::Anum_pg_proc_oid as _,
+            name.as_ptr().into(),
+            pg_sys::buildoidvector(arguments.as_ptr(), arguments.len() as i32).into(),
+            pg_sys::get_namespace_oid(schema.as_ptr(), true).into(),
+            0.into(),
+        );
+        let arguments = [role.into_datum(), function.into_datum(), "EXECUTE".into_datum()];
+        pgrx::direct_function_call(pg_sys::has_function_privilege_id_id, &arguments).unwrap_or(false)
+    }
+}
+
 /// Whether the current user owns the database, or is a superuser.
 pub(super) fn owns_database(database: Oid) -> bool {
     // SAFETY: a catalog look-up inside a transaction.
@@ -93,6 +117,16 @@ pub(super) fn owns_database(database: Oid) -> bool {
         return pg_sys::pg_database_ownercheck(database, pg_sys::GetUserId());
         #[cfg(not(feature = "pg15"))]
         return pg_sys::object_ownercheck(pg_sys::DatabaseRelationId, database, pg_sys::GetUserId());
+    }
+}
+
+/// False also if it is gone.
+pub(super) fn owns_table(table: Oid) -> bool {
+    // SAFETY: the cached row is read while it is pinned.
+    unsafe {
+        read_cached(pg_sys::SysCacheIdentifier::RELOID, table, |row: *mut pg_sys::FormData_pg_class| {
+            pg_sys::has_privs_of_role(pg_sys::GetUserId(), (*row).relowner)
+        })
     }
 }
 

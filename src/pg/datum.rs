@@ -83,6 +83,7 @@ by_value!(bool, BOOLOID, |value| value, |word| word != 0);
 by_value!(i32, INT4OID, |value| value, |word| word as i32);
 by_value!(i64, INT8OID, |value| value, |word| word as i64);
 by_value!(f64, FLOAT8OID, f64::to_bits, |word| f64::from_bits(word as u64));
+by_value!(Oid, OIDOID, |value| value, |word| Oid::from(word as u32));
 by_value!(Time, TIMESTAMPTZOID, |time: Time| time.0, |word| Time(word as i64));
 
 by_value!(TransactionId, XID8OID, |id: TransactionId| id.0, |word| TransactionId(word as u64));
@@ -215,6 +216,15 @@ impl<'a> Column<'a> for &'a str {
     }
 }
 
+impl Column<'_> for String {
+    const TYPES: &'static [Oid] = &[pg_sys::TEXTOID];
+
+    unsafe fn read(datum: Datum) -> Self {
+        // SAFETY: the caller's promise is the same.
+        unsafe { <&str>::read(datum) }.to_owned()
+    }
+}
+
 /// The text of a `json` value. A detoasted copy is freed on drop, since it may be megabytes.
 pub struct JsonText<'a> {
     bytes: &'a [u8],
@@ -279,6 +289,10 @@ impl<'a, T: Column<'a> + Element> Column<'a> for Vec<T> {
 
 pub trait Element {
     const ARRAY: Oid;
+}
+
+impl Element for Uuid {
+    const ARRAY: Oid = pg_sys::UUIDARRAYOID;
 }
 
 impl Element for Time {

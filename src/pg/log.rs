@@ -1,7 +1,8 @@
-//! Keeping tokens and secrets out of the lines that Postgres logs of statements.
+//! Keeping tokens and secrets out of the server's log.
 //!
 //! `log_statement` and `log_min_duration_statement` write a statement with its parameters, and no
-//! setting that a function could make reaches those lines.
+//! setting that a function could make reaches those lines. Nor does one reach an error that comes
+//! before the function is called.
 
 use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
@@ -36,17 +37,28 @@ unsafe extern "C-unwind" fn hook(line: *mut ErrorData) {
         let entry = &mut *line;
         let statement =
             pg_sys::debug_query_string.as_ref().map_or(&[][..], |text| CStr::from_ptr(text).to_bytes());
-        // The texts of any other level also go to the client, as they are.
-        if entry.elevel == pg_sys::LOG as i32 {
-            // The lines that quote their statement themselves have its parameters as their detail.
-            if entry.hide_stmt && redact::takes_secrets(bytes(entry.message)) {
-                entry.detail = std::ptr::null_mut();
-            }
-            [entry.message, entry.detail, entry.context]
-                .into_iter()
-                .for_each(|text| redact::mask(bytes(text)));
+        // The lines that quote their statement themselves have its parameters as their detail.
+        if entry.elevel == pg_sys::LOG as i32
+            && entry.hide_stmt
+            && redact::takes_secrets(bytes(entry.message))
+        {
+            entry.detail = std::ptr::null_mut();
+        }
+        let takes_secrets = redact::takes_secrets(statement);
+        if takes_secrets {
+            // Both can quote an argument. The client still gets them.
+            (entry.hide_stmt, entry.hide_ctx) = (true, true);
+        }
+        // A plan shows parameters as constants. It can be logged after its statement has ended.
+        if !entry.filename.is_null() && CStr::from_ptr(entry.filename) == c"auto_explain.c" {
+            entry.output_to_server &= !takes_secrets && !redact::takes_secrets(bytes(entry.message));
         }
         entry.hide_stmt |= redact::has_secret(statement);
+        for text in
+            [entry.message, entry.detail, entry.detail_log, entry.hint, entry.context, entry.internalquery]
+        {
+            redact::mask(bytes(text));
+        }
         if let Some(Some(next)) = NEXT_HOOK.get() {
             next(line);
         }

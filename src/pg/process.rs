@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use pgrx::{check_for_interrupts, pg_sys};
 
 use super::guc;
@@ -82,6 +82,7 @@ pub fn connect(database: Option<pg_sys::Oid>) {
         (c"search_path", c"pg_catalog, pg_temp"),
         (c"default_transaction_isolation", c"read committed"),
         (c"exit_on_error", c"off"),
+        (c"quote_all_identifiers", c"off"),
         (c"synchronous_commit", c"on"),
         // Below deadlock_timeout, so that in a deadlock the worker gives way and not the user.
         (c"lock_timeout", c"500ms"),
@@ -167,6 +168,17 @@ pub fn reload_settings() -> bool {
     }
 }
 
+pub fn settings_read_at() -> super::datum::Time {
+    // SAFETY: a plain read on the main thread.
+    super::datum::Time(unsafe { pg_sys::PgReloadTime })
+}
+
+/// A random secret that `initdb` put in the control file. Every standby has it, and no dump or WAL does.
+pub fn cluster_secret() -> [u8; 32] {
+    // SAFETY: the nonce has MOCK_AUTH_NONCE_LEN bytes, and never changes.
+    unsafe { pg_sys::GetMockAuthenticationNonce().cast::<[u8; 32]>().read() }
+}
+
 /// Sets this process's row in `pg_stat_activity`.
 pub fn report_activity(busy: bool, text: &str) {
     let state = if busy { pg_sys::BackendState::STATE_RUNNING } else { pg_sys::BackendState::STATE_IDLE };
@@ -187,6 +199,23 @@ pub fn with_signals_blocked<R>(spawn: impl FnOnce() -> io::Result<R>) -> io::Res
     let spawned = spawn();
     previous.thread_set_mask()?;
     spawned
+}
+
+/// Runs `work` with SIGINT held back, and drops a cancellation that came meanwhile.
+pub(super) fn ignoring_cancellation(work: impl FnOnce()) {
+    struct Unblock(SigSet);
+    impl Drop for Unblock {
+        fn drop(&mut self) {
+            self.0.thread_unblock().expect("SIGINT is a valid signal");
+            // SAFETY: a plain write on the main thread, after the handler has run.
+            unsafe { (&raw mut pg_sys::QueryCancelPending).write_volatile(0) };
+        }
+    }
+    let signal = Unblock(Signal::SIGINT.into());
+    signal.0.thread_block().expect("SIGINT is a valid signal");
+    // SAFETY: a plain write on the main thread.
+    unsafe { (&raw mut pg_sys::QueryCancelPending).write_volatile(0) };
+    work();
 }
 
 /// Raises this process's descriptor limit as far as it may, and returns the number for sockets.

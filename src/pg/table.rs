@@ -46,15 +46,22 @@ fn missing(name: &CStr) -> ! {
     )
 }
 
-fn find_relation(name: &CStr) -> Oid {
+fn look_up(name: &CStr) -> Oid {
     // SAFETY: catalog look-ups inside a transaction.
-    let found = unsafe {
+    unsafe {
         pg_sys::get_relname_relid(
             name.as_ptr(),
-            pg_sys::get_namespace_oid(c"angarium_internal".as_ptr(), false),
+            pg_sys::get_namespace_oid(c"angarium_internal".as_ptr(), true),
         )
-    };
-    if found == Oid::INVALID { missing(name) } else { found }
+    }
+}
+
+pub fn exists(name: &CStr) -> bool {
+    look_up(name) != Oid::INVALID
+}
+
+fn find_relation(name: &CStr) -> Oid {
+    Some(look_up(name)).filter(|&found| found != Oid::INVALID).unwrap_or_else(|| missing(name))
 }
 
 /// # Safety
@@ -126,6 +133,21 @@ pub fn last_number<const N: usize>(index: &Index<N>, keys: [&str; N], column: &C
         pg_sys::index_close(opened, pg_sys::AccessShareLock as _);
     });
     found
+}
+
+/// Whether a row has `keys`, among this transaction's and all that have committed, whatever the
+/// isolation level. The table is one that Citus leaves alone.
+pub fn has_committed_row<const N: usize>(index: &Index<N>, keys: [&str; N]) -> bool {
+    let mut is_found = false;
+    // SAFETY: the keys' types are checked, and the row itself is not read.
+    with_table(index.table, pg_sys::AccessShareLock, |table| unsafe {
+        let mut conditions = conditions((*table).rd_att, index, keys);
+        let (index, latest) = (find_relation(index.name), &raw mut pg_sys::SnapshotSelfData);
+        let scan = pg_sys::systable_beginscan(table, index, true, latest, N as i32, conditions.as_mut_ptr());
+        is_found = !pg_sys::systable_getnext(scan).is_null();
+        pg_sys::systable_endscan(scan);
+    });
+    is_found
 }
 
 /// Hands `visit` the given columns of each row that has `key`.

@@ -45,6 +45,8 @@ pub unsafe fn at_least(datum: Datum, type_oid: Oid) -> usize {
                 _ if pg_sys::get_element_type(type_oid) != Oid::INVALID => {
                     expanded(&|value| array(value.cast()))
                 }
+                _ if pg_sys::type_is_range(type_oid) => expanded(&|value| range(value.cast())),
+                _ if pg_sys::type_is_multirange(type_oid) => expanded(&|value| multirange(value, type_oid)),
                 _ => 1,
             },
         }
@@ -83,6 +85,45 @@ unsafe fn row(row: pg_sys::HeapTupleHeader) -> usize {
         };
         description.iter().filter(|column| !column.attisdropped).map(field).sum()
     }
+}
+
+/// # Safety
+/// It is a range that is not toasted.
+unsafe fn range(range: *mut pg_sys::RangeType) -> usize {
+    let (mut lower, mut upper, mut is_empty) =
+        (pg_sys::RangeBound::default(), pg_sys::RangeBound::default(), false);
+    // SAFETY: the value names its own type, and each finite bound has that type's subtype.
+    unsafe {
+        let kind = pg_sys::lookup_type_cache((*range).rangetypid, pg_sys::TYPECACHE_RANGE_INFO as i32);
+        pg_sys::range_deserialize(kind, range, &mut lower, &mut upper, &mut is_empty);
+        let bounds = [lower, upper].into_iter().filter(|bound| !is_empty && !bound.infinite);
+        bounds.map(|bound| at_least(bound.val, (*(*kind).rngelemtype).type_id)).sum()
+    }
+}
+
+/// # Safety
+/// It is a multirange of this type that is not toasted.
+unsafe fn multirange(multirange: *mut pg_sys::varlena, type_oid: Oid) -> usize {
+    // utils/multirangetypes.h, which pgrx does not bind.
+    unsafe extern "C-unwind" {
+        fn multirange_deserialize(
+            kind: *mut pg_sys::TypeCacheEntry,
+            multirange: *const pg_sys::varlena,
+            count: *mut i32,
+            ranges: *mut *mut *mut pg_sys::RangeType,
+        );
+    }
+    let (mut count, mut ranges) = (0, null_mut());
+    // SAFETY: it gives that many ranges, in the scratch context.
+    memory::scratch(|memory| unsafe {
+        let kind = pg_sys::lookup_type_cache(
+            pg_sys::get_multirange_range(type_oid),
+            pg_sys::TYPECACHE_RANGE_INFO as i32,
+        );
+        let split = || multirange_deserialize(kind, multirange, &mut count, &mut ranges);
+        memory.enter(|| pg_sys::ffi::pg_guard_ffi_boundary(split));
+        (0..count as usize).map(|index| range(*ranges.add(index))).sum()
+    })
 }
 
 fn jsonb(root: &[u8]) -> usize {

@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::{PgSqlErrorCode, PgTryBuilder, check_for_interrupts, pg_sys};
 
+use super::datum::Time;
 use super::timeout::{self, Exceeded, Limit};
 
 /// An error that rolled a transaction back.
@@ -83,7 +84,8 @@ pub fn run<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
             pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
             let result = work();
             pg_sys::PopActiveSnapshot();
-            pg_sys::CommitTransactionCommand();
+            // A cancellation would end the wait for a synchronous standby as if it had answered.
+            super::process::ignoring_cancellation(|| pg_sys::CommitTransactionCommand());
             result
         }
     });
@@ -112,4 +114,21 @@ pub fn commit_durably() {
     if super::guc::get(c"synchronous_commit").is_some_and(|mode| mode == "off") {
         super::guc::set_local(c"synchronous_commit", c"on");
     }
+}
+
+/// It tells one transaction of a session from the next.
+pub fn began_at() -> Time {
+    // SAFETY: a plain read of this backend's state.
+    Time(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() })
+}
+
+/// Whether BEGIN was given, or several statements were sent at once.
+pub fn is_block() -> bool {
+    // SAFETY: a plain read of this backend's state.
+    unsafe { pg_sys::IsTransactionBlock() }
+}
+
+pub fn is_read_only() -> bool {
+    // SAFETY: a plain read on the main thread.
+    unsafe { pg_sys::XactReadOnly }
 }

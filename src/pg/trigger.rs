@@ -28,6 +28,11 @@ pub fn records<'a>(trigger: &PgTrigger<'a>) -> (Option<Record<'a>>, Option<Recor
     }
 }
 
+pub fn table_owner(trigger: &PgTrigger<'_>) -> pg_sys::Oid {
+    // SAFETY: the table is open while its trigger runs.
+    unsafe { (*(*trigger.trigger_data().tg_relation).rd_rel).relowner }
+}
+
 /// The `UPDATE OF` list of the table's other trigger with this function.
 pub fn columns_of_twin(trigger: &PgTrigger<'_>) -> Option<Vec<i16>> {
     // SAFETY: a table whose trigger fires has a trigger description. The list is copied, since

@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 use std::path::Path;
 use std::str::FromStr;
+use std::time::Duration;
 
 use angarium_core::refusal::Refusal;
 use angarium_core::send::{self, Proxy};
-use angarium_core::{headers, text};
+use angarium_core::{duration, headers, text};
 
 use crate::pg::guc::Check;
 
@@ -15,6 +16,36 @@ pub struct UserAgent;
 pub struct CaFile;
 pub struct KeyFile;
 pub struct OptionalProxy;
+
+// Postgres's own kind of setting would take a bare number in a unit that no one sees.
+pub struct OptionalSpan;
+pub struct Span;
+pub struct Timeout;
+
+impl Check for OptionalSpan {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        duration::parse_setting(value).map(drop)
+    }
+}
+
+impl Check for Span {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        at_least(Duration::ZERO, value)
+    }
+}
+
+impl Check for Timeout {
+    fn check(value: &str, _: bool) -> Result<(), Refusal> {
+        at_least(Duration::from_millis(1), value)
+    }
+}
+
+fn at_least(least: Duration, value: &str) -> Result<(), Refusal> {
+    match duration::parse_setting(value)? {
+        Some(span) if span >= least => Ok(()),
+        _ => Err(Refusal::invalid(format!("duration is less than {least:?}"), "Give one such as '10s'.")),
+    }
+}
 
 /// In place of a bad value in a file, Postgres would use the default, which restricts nothing.
 /// So that value is let in, and whatever needs it fails.

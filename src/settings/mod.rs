@@ -11,10 +11,12 @@ use angarium_core::hosts::AllowedHosts;
 use angarium_core::refusal::Refusal;
 use angarium_core::retry::{RetryOn, RetryPolicy, Schedule};
 use angarium_core::send::{ClientOptions, Nameservers};
-use angarium_core::text;
+use angarium_core::{duration, text};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 
-use self::checks::{CaFile, KeyFile, OptionalProxy, Parsed, Restriction, UserAgent, parse_proxy};
+use self::checks::{
+    CaFile, KeyFile, OptionalProxy, OptionalSpan, Parsed, Restriction, Span, Timeout, UserAgent, parse_proxy,
+};
 use crate::pg::guc::{self, Text};
 use crate::workers::share::MAX_WORKERS;
 
@@ -46,20 +48,20 @@ type Flag = GucSetting<bool>;
 type Number = GucSetting<i32>;
 
 static ENABLED: Flag = Flag::new(true);
-static HTTP_TIMEOUT: Number = Number::new(10_000);
-static OPEN_TIMEOUT: Number = Number::new(5_000);
+static HTTP_TIMEOUT: Text = Text::new(Some(c"10s"));
+static OPEN_TIMEOUT: Text = Text::new(Some(c"5s"));
 static USER_AGENT: Text = Text::new(Some(DEFAULT_USER_AGENT));
 static RETRY_SCHEDULE: Text = Text::new(Some(c"5s,5min,30min,2h,5h,10h,14h,20h,24h,36h,48h,72h"));
 static RETRY_JITTER: GucSetting<f64> = GucSetting::<f64>::new(0.15);
 static RESPECT_RETRY_AFTER: Flag = Flag::new(true);
-static MAX_RETRY_AFTER: Number = Number::new(3600);
+static MAX_RETRY_AFTER: Text = Text::new(Some(c"1h"));
 static AUTO_DISABLE_ENDPOINT_AFTER: Number = Number::new(-1);
-static SIGNING_SECRET_GRACE_PERIOD: Number = Number::new(24 * 3600);
-static DELIVERING_TIMEOUT: Number = Number::new(15 * 60_000);
-static HANDLER_TIMEOUT: Number = Number::new(10_000);
-static DELIVERY_ATTEMPT_RETENTION: Number = Number::new(-1);
-static DELIVERY_RETENTION: Number = Number::new(-1);
-static INBOX_RETENTION: Number = Number::new(-1);
+static SIGNING_SECRET_GRACE_PERIOD: Text = Text::new(Some(c"1d"));
+static DELIVERING_TIMEOUT: Text = Text::new(Some(c"15min"));
+static HANDLER_TIMEOUT: Text = Text::new(Some(c"10s"));
+static DELIVERY_ATTEMPT_RETENTION: Text = Text::new(Some(c"-1"));
+static DELIVERY_RETENTION: Text = Text::new(Some(c"-1"));
+static INBOX_RETENTION: Text = Text::new(Some(c"-1"));
 static HANDLER_RETRY_SCHEDULE: Text = Text::new(Some(c"5s,1min,10min,1h,6h"));
 static MAX_INBOUND_BYTES: Number = Number::new(25 * MEGABYTE);
 static UNPARSEABLE_STATUS: Number = Number::new(200);
@@ -73,6 +75,9 @@ static CA_FILE: Text = Text::new(Some(c""));
 static PROXY: Text = Text::new(Some(c""));
 static PROXY_AUTH_FILE: Text = Text::new(Some(c""));
 static KEY_FILE: Text = Text::new(Some(c"angarium.key"));
+static KEY_COMMAND: Text = Text::new(Some(c""));
+static SENDING_HOSTS: Text = Text::new(Some(c""));
+static MUTED: Flag = Flag::new(false);
 static WORKERS: Number = Number::new(1);
 static MAX_CONCURRENCY: Number = Number::new(2560);
 static ENDPOINT_CONCURRENCY: Number = Number::new(64);
@@ -92,12 +97,12 @@ pub fn define() {
 
     flag(c"angarium.enabled", &ENABLED,
         c"Sends queued deliveries. When off, dispatch still queues them.");
-    number(c"angarium.http_timeout", &HTTP_TIMEOUT, 1, max, F::UNIT_MS,
-        c"Time allowed for a request and its whole response.");
-    number(c"angarium.open_timeout", &OPEN_TIMEOUT, 1, max, F::UNIT_MS,
-        c"Time allowed for the DNS look-up, the connection and the TLS handshake.");
-    number(c"angarium.delivering_timeout", &DELIVERING_TIMEOUT, -1, max, F::UNIT_MS,
-        c"Ceiling on every open_timeout and http_timeout, also an endpoint's own; 0 or -1 for none.");
+    guc::define_text::<Timeout>(c"angarium.http_timeout",
+        c"Time allowed for a request and its whole response.", &HTTP_TIMEOUT, plain());
+    guc::define_text::<Timeout>(c"angarium.open_timeout",
+        c"Time allowed for the DNS look-up, the connection and the TLS handshake.", &OPEN_TIMEOUT, plain());
+    guc::define_text::<OptionalSpan>(c"angarium.delivering_timeout",
+        c"Ceiling on every open_timeout and http_timeout, also an endpoint's own; 0 or -1 for none.", &DELIVERING_TIMEOUT, plain());
     guc::define_text::<UserAgent>(c"angarium.user_agent",
         c"User-Agent header of each delivery.", &USER_AGENT, plain());
 
@@ -107,8 +112,8 @@ pub fn define() {
         c"Largest share that is added at random to each wait.", c"", &RETRY_JITTER, 0.0, 1.0, GucContext::Sighup, plain());
     flag(c"angarium.respect_retry_after", &RESPECT_RETRY_AFTER,
         c"Lets a receiver's Retry-After header delay the next attempt.");
-    number(c"angarium.max_retry_after", &MAX_RETRY_AFTER, -1, max, F::UNIT_S,
-        c"Longest Retry-After that is honoured; -1 for a year.");
+    guc::define_text::<OptionalSpan>(c"angarium.max_retry_after",
+        c"Longest Retry-After that is honoured; -1 for a year.", &MAX_RETRY_AFTER, plain());
     number(c"angarium.auto_disable_endpoint_after", &AUTO_DISABLE_ENDPOINT_AFTER, -1, max, plain(),
         c"Failed deliveries in a row that disable an endpoint; 0 or -1 for never.");
 
@@ -128,19 +133,23 @@ pub fn define() {
         c"File that holds user:password for the proxy; empty for none.", c"", &PROXY_AUTH_FILE, GucContext::Sighup, F::SUPERUSER_ONLY);
     guc::define_text::<KeyFile>(c"angarium.key_file",
         c"File of the keys that secrets are sealed with.", &KEY_FILE, F::SUPERUSER_ONLY);
-    number(c"angarium.signing_secret_grace_period", &SIGNING_SECRET_GRACE_PERIOD, 0, max, F::UNIT_S,
-        c"How long a rotated secret still signs.");
+    GucRegistry::define_string_guc(c"angarium.key_command",
+        c"Shell command that prints the keys, in place of the key file; empty for none.", c"", &KEY_COMMAND, GucContext::Sighup, F::SUPERUSER_ONLY);
+    GucRegistry::define_string_guc(c"angarium.sending_hosts",
+        c"Names of the machines on which this server may send; empty for any.", c"", &SENDING_HOSTS, GucContext::Sighup, plain());
+    guc::define_text::<Span>(c"angarium.signing_secret_grace_period",
+        c"How long a rotated secret still signs.", &SIGNING_SECRET_GRACE_PERIOD, plain());
 
     flag(c"angarium.strict_events", &STRICT_EVENTS,
         c"Makes dispatch refuse an undefined event, and a payload that misses its schema.");
-    number(c"angarium.handler_timeout", &HANDLER_TIMEOUT, 1, max, F::UNIT_MS,
-        c"Time allowed for each call of a user's function.");
-    number(c"angarium.delivery_attempt_retention", &DELIVERY_ATTEMPT_RETENTION, -1, max, F::UNIT_S,
-        c"Age at which the attempts of finished deliveries are deleted; -1 keeps them.");
-    number(c"angarium.delivery_retention", &DELIVERY_RETENTION, -1, max, F::UNIT_S,
-        c"Age at which finished deliveries and their events are deleted; -1 keeps them.");
-    number(c"angarium.inbox_retention", &INBOX_RETENTION, -1, max, F::UNIT_S,
-        c"Age at which received messages that are not pending are deleted; -1 keeps them.");
+    guc::define_text::<Timeout>(c"angarium.handler_timeout",
+        c"Time allowed for each call of a user's function.", &HANDLER_TIMEOUT, plain());
+    guc::define_text::<OptionalSpan>(c"angarium.delivery_attempt_retention",
+        c"Age at which the attempts of finished deliveries are deleted; -1 keeps them.", &DELIVERY_ATTEMPT_RETENTION, plain());
+    guc::define_text::<OptionalSpan>(c"angarium.delivery_retention",
+        c"Age at which finished deliveries and their events are deleted; -1 keeps them.", &DELIVERY_RETENTION, plain());
+    guc::define_text::<OptionalSpan>(c"angarium.inbox_retention",
+        c"Age at which received messages that are not pending are deleted; -1 keeps them.", &INBOX_RETENTION, plain());
     guc::define_text::<Parsed<Schedule>>(c"angarium.handler_retry_schedule",
         c"Waits between the runs of an async handler that fails.", &HANDLER_RETRY_SCHEDULE, plain());
     number(c"angarium.max_inbound_bytes", &MAX_INBOUND_BYTES, 1, 128 * MEGABYTE, F::UNIT_BYTE,
@@ -169,6 +178,9 @@ pub fn define() {
     number(c"angarium.max_endpoints_per_owner", &MAX_ENDPOINTS_PER_OWNER, 1, max, plain(),
         c"Endpoints that one owner can have.");
 
+    GucRegistry::define_bool_guc(c"angarium.muted",
+        c"Set by angarium.mute().", c"", &MUTED, GucContext::Userset, F::NO_SHOW_ALL | F::DISALLOW_IN_FILE | F::DISALLOW_IN_AUTO_FILE);
+
     guc::reserve_prefix(c"angarium");
 }
 
@@ -185,8 +197,9 @@ fn count(setting: &Number) -> Option<usize> {
     setting.get().try_into().ok()
 }
 
-fn seconds(setting: &Number) -> Option<Duration> {
-    count(setting).map(|seconds| Duration::from_secs(seconds as u64))
+/// None for -1.
+fn span(setting: &Text) -> Option<Duration> {
+    duration::parse_setting(&string(setting)).expect("Postgres takes only a value that was checked")
 }
 
 fn positive(setting: &Number) -> usize {
@@ -218,8 +231,25 @@ pub fn strict_events() -> bool {
     STRICT_EVENTS.get()
 }
 
+#[pgrx::pg_extern(sql = false)]
+fn grace_seconds() -> f64 {
+    span(&SIGNING_SECRET_GRACE_PERIOD).unwrap_or_default().as_secs_f64()
+}
+
+pub fn is_muted() -> bool {
+    MUTED.get()
+}
+
+pub fn key_command() -> Option<String> {
+    Some(string(&KEY_COMMAND)).filter(|command| !command.is_empty())
+}
+
+pub fn sending_hosts() -> String {
+    string(&SENDING_HOSTS)
+}
+
 pub fn handler_timeout() -> Duration {
-    Duration::from_millis(positive(&HANDLER_TIMEOUT) as u64)
+    span(&HANDLER_TIMEOUT).unwrap_or_default()
 }
 
 /// How long history is kept. None is for ever.
@@ -232,9 +262,9 @@ pub struct Retention {
 impl Retention {
     pub fn load() -> Self {
         Self {
-            attempts: seconds(&DELIVERY_ATTEMPT_RETENTION),
-            deliveries: seconds(&DELIVERY_RETENTION),
-            inbox: seconds(&INBOX_RETENTION),
+            attempts: span(&DELIVERY_ATTEMPT_RETENTION),
+            deliveries: span(&DELIVERY_RETENTION),
+            inbox: span(&INBOX_RETENTION),
         }
     }
 
@@ -265,7 +295,7 @@ impl Settings {
     /// Fails if a configuration file has a bad value for a setting that restricts the network.
     pub fn load() -> Result<Self, Refusal> {
         let max_retry_after = match RESPECT_RETRY_AFTER.get() {
-            true => seconds(&MAX_RETRY_AFTER).unwrap_or(Duration::MAX),
+            true => span(&MAX_RETRY_AFTER).unwrap_or(Duration::MAX),
             false => Duration::ZERO,
         };
         let within = |name| {
@@ -273,12 +303,11 @@ impl Settings {
         };
         Ok(Self {
             enabled: ENABLED.get(),
-            http_timeout: Duration::from_millis(positive(&HTTP_TIMEOUT) as u64),
-            open_timeout: Duration::from_millis(positive(&OPEN_TIMEOUT) as u64),
-            longest_timeout: match count(&DELIVERING_TIMEOUT) {
-                Some(millis @ 1..) => Duration::from_millis(millis as u64),
-                _ => Duration::MAX,
-            },
+            http_timeout: span(&HTTP_TIMEOUT).unwrap_or_default(),
+            open_timeout: span(&OPEN_TIMEOUT).unwrap_or_default(),
+            longest_timeout: span(&DELIVERING_TIMEOUT)
+                .filter(|span| !span.is_zero())
+                .unwrap_or(Duration::MAX),
             log_attempts: LOG_ATTEMPTS.get(),
             user_agent: string(&USER_AGENT),
             retry: RetryPolicy {

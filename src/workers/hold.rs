@@ -2,9 +2,10 @@
 
 use crate::pg::process;
 use crate::pg::spi::{Spi, statement};
+use crate::server;
 
 statement!(SCHEMA_VERSION = "schema_version.sql");
-statement!(IS_HELD = "is_held.sql");
+statement!(STANDING = "standing.sql");
 statement!(WAS_LOADED = "was_loaded.sql");
 
 pub const LIBRARY_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -15,6 +16,8 @@ pub enum Hold {
     OtherVersion,
     #[strum(to_string = "default_transaction_read_only is on")]
     ReadOnly,
+    #[strum(to_string = "this machine is not in angarium.sending_hosts")]
+    OtherHost,
     #[strum(to_string = "the database is a restored or cloned copy; to let it send, call angarium.resume()")]
     Copy,
     /// A restore that has just begun looks like this too.
@@ -32,10 +35,11 @@ impl Hold {
         if spi.run(&SCHEMA_VERSION, &[]).one().get::<&str>() != LIBRARY_VERSION {
             return Some(Self::OtherVersion);
         }
-        match spi.run(&IS_HELD, &[]).one().get() {
-            Some(true) => Some(Self::Copy),
-            Some(false) => Some(Self::Unused),
-            None => process::is_read_only().then_some(Self::ReadOnly),
+        match spi.run(&STANDING, &[]).one().get() {
+            "copy" => Some(Self::Copy),
+            "unused" => Some(Self::Unused),
+            _ if server::unlisted_host().is_some() => Some(Self::OtherHost),
+            _ => process::is_read_only().then_some(Self::ReadOnly),
         }
     }
 }

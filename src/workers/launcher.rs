@@ -174,6 +174,7 @@ impl Launcher {
             Duty::Hooks => ("angarium hook worker", "angarium_hooks_main"),
             Duty::Chores => ("angarium chore worker", "angarium_chores_main"),
             Duty::Inbox => ("angarium inbox worker", "angarium_inbox_main"),
+            Duty::Route => ("angarium routing worker", "angarium_routing_main"),
         };
         let builder = BackgroundWorkerBuilder::new(&format!(
             "{kind} for {}",

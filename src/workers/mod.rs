@@ -17,26 +17,14 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use pgrx::prelude::*;
 use uuid::Uuid;
 
+pub use self::launcher::register as register_launcher;
 pub use self::lingering::Lingering;
 pub use self::roster::{Duty, Roster};
 use self::roster::{Post, Pressure};
 pub use self::rota::Rota;
 pub use self::shift::Shift;
 pub use self::steps::{Progress, serve};
-use crate::pg::hooks::{self, Command};
-use crate::pg::{catalog, process, shared};
-
-pub fn install() {
-    shared::request();
-    if !process::is_binary_upgrade() {
-        launcher::register();
-        hooks::on_command(|command| match command {
-            Command::NeedsAlone(database) => shared::roster().dismiss(database),
-            Command::CommitPrepared if catalog::has_extension(c"angarium") => wake_at_commit(Duty::Deliver),
-            Command::CommitPrepared => {}
-        });
-    }
-}
+use crate::pg::{catalog, hooks, shared};
 
 static WANTED_DUTIES: AtomicU8 = AtomicU8::new(0);
 /// One bit for each delivery worker.

@@ -33,17 +33,19 @@ pub enum Duty {
     Chores = 4,
     /// Async handlers of received messages.
     Inbox = 8,
+    /// Filters that `dispatch` had no time for.
+    Route = 16,
 }
 
 impl Duty {
-    pub const ALL: [Self; 4] = [Self::Deliver, Self::Hooks, Self::Chores, Self::Inbox];
+    pub const ALL: [Self; 5] = [Self::Deliver, Self::Hooks, Self::Chores, Self::Inbox, Self::Route];
 
     /// How many can work at it in one database. Each inbox worker serves one source at a time.
     pub fn workers(self) -> u8 {
         match self {
             Self::Deliver => crate::settings::workers(),
             Self::Inbox => 4,
-            Self::Hooks | Self::Chores => 1,
+            Self::Hooks | Self::Chores | Self::Route => 1,
         }
     }
 }

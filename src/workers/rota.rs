@@ -14,7 +14,7 @@ pub struct Rota<K> {
     resting: BTreeMap<K, Time>,
 }
 
-impl<K: Copy + Ord + Param + for<'a> Column<'a>> Rota<K> {
+impl<K: Clone + Ord + Param + for<'a> Column<'a>> Rota<K> {
     /// `next` gives the key whose turn it is, from the last one and those that rest.
     /// `turn` returns how long that key has to sit out.
     pub fn step(
@@ -26,13 +26,13 @@ impl<K: Copy + Ord + Param + for<'a> Column<'a>> Rota<K> {
         self.resting.retain(|_, until| *until > Time::now());
         let found = shift.transaction(|spi| {
             transaction::commit_asynchronously();
-            spi.run(next, &[spi.arg(self.last), spi.array(self.resting.keys())]).one().get::<Option<K>>()
+            spi.run(next, &[spi.arg(&self.last), spi.array(self.resting.keys())]).one().get::<Option<K>>()
         });
         match found {
             Some(Some(key)) => {
-                self.last = key;
+                self.last = key.clone();
                 shift.note_work();
-                self.resting.extend(turn(shift, key).map(|rest| (key, Time::now() + rest)));
+                self.resting.extend(turn(shift, key.clone()).map(|rest| (key, Time::now() + rest)));
                 Progress::Busy
             }
             Some(None) => Progress::IdleUntil(self.resting.values().copied().min().unwrap_or(Time::LATEST)),

@@ -10,6 +10,7 @@ use super::hold::Hold;
 use super::lingering::Lingering;
 use super::roster::{Duty, Post, Pressure, Seat};
 use super::share::Share;
+use crate::keys;
 use crate::pg::datum::Time;
 use crate::pg::spi::{self, Spi};
 use crate::pg::transaction::{self, Aborted};
@@ -58,6 +59,7 @@ impl Shift {
         };
         // After a restart the launcher sends only the first, to see whether the extension is here.
         if post == Post::first(post.database, Duty::Deliver) {
+            keys::copies::share_at_start();
             (1..post.duty.workers()).for_each(|number| shared::roster().wake(Post { number, ..post }));
         }
         Some(Self {

@@ -11,7 +11,7 @@ from .waiting import wait_for
 
 # The suites that use only the SQL and HTTP interfaces, which are the same under Citus.
 SHARED = ["allowances", "api", "dispatch_options", "endpoint_life", "history", "hooks", "ordering"]
-SHARED += ["replay", "requests", "retries", "targets", "throttling"]
+SHARED += ["replay", "requests", "retries", "routing", "erasure", "pasted_input", "targets", "throttling"]
 
 USERS_OBJECTS = """
     SELECT 'SCHEMA ' || oid::regnamespace FROM pg_namespace WHERE nspname !~ '^(pg_|public|angarium|citus|information_)'

@@ -37,15 +37,7 @@ def stage(folder: Path, source: Path = ROOT) -> Path:
 
 class Cluster:
     def __init__(self, bin_folder: Path, home: Path, standby_of: "Cluster | None" = None, **settings: object) -> None:
-        self.bin = bin_folder
-        self.home = home
-        self.port = settings.get("port", 5432)
-        self.data = home / "data"
-        self.log_file = home / "server.log"
-        # If this is a Citus coordinator, its other nodes.
-        self.nodes: list[Cluster] = []
-        self.limits: dict[int, int] = {}
-        self.variables: dict[str, str] = {}
+        self._place(bin_folder, home, settings.get("port", 5432))
         is_small = settings.pop("small_wal_files", False) is True
         if standby_of:
             standby_of.run("pg_basebackup", "-D", self.data, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
@@ -60,6 +52,24 @@ class Cluster:
         }
         with (self.data / "postgresql.conf").open("a") as conf:
             conf.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
+
+    def _place(self, bin_folder: Path, home: Path, port: object) -> None:
+        self.bin = bin_folder
+        self.home = home
+        self.port = port
+        self.data = home / "data"
+        self.log_file = home / "server.log"
+        # If this is a Citus coordinator, its other nodes.
+        self.nodes: list[Cluster] = []
+        self.limits: dict[int, int] = {}
+        self.variables: dict[str, str] = {}
+
+    @classmethod
+    def around(cls, bin_folder: Path, home: Path) -> "Cluster":
+        """For a data directory that the caller puts in place."""
+        cluster = cls.__new__(cls)
+        cluster._place(bin_folder, home, 5432)
+        return cluster
 
     def __enter__(self) -> "Cluster":
         self.start()

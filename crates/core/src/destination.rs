@@ -9,7 +9,7 @@ use url::{Host, Position, Url};
 use crate::address::AddressPolicy;
 use crate::hosts::AllowedHosts;
 use crate::refusal::Refusal;
-use crate::text;
+use crate::{pasted, text};
 
 const MAX_URL_CHARS: usize = 2048;
 
@@ -56,6 +56,23 @@ fn bad_url(flaw: &str) -> Refusal {
 }
 
 impl Destination {
+    /// For a URL that someone gives now. `parse` would escape what came along with it, and send that too.
+    pub fn parse_pasted(input: &str) -> Result<Self, Refusal> {
+        let url = pasted::unwrap(input);
+        let destination = Self::parse(url)?;
+        if url.contains(pasted::is_invisible) {
+            Err(bad_url("contains an invisible character"))
+        } else if url.split_whitespace().skip(1).any(|word| word.contains("://"))
+            || url.contains(",http") && !url.contains('?')
+        {
+            Err(bad_url("looks like two URLs"))
+        } else if url.ends_with(['"', '\'', '`', '’', '”', '>', ',', ';']) && !url.contains('?') {
+            Err(bad_url("ends with a quote or a comma; if that is meant, write it with %"))
+        } else {
+            Ok(destination)
+        }
+    }
+
     pub fn parse(input: &str) -> Result<Self, Refusal> {
         let input = text::trim(input);
         text::check_length("endpoint URL", input, MAX_URL_CHARS)?;

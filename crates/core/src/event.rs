@@ -1,7 +1,7 @@
 //! Event names, and the patterns that endpoints subscribe with.
 
 use crate::refusal::Refusal;
-use crate::text;
+use crate::{pasted, text};
 
 const MAX_PATTERNS: usize = 100;
 
@@ -36,7 +36,7 @@ pub fn is_operational(name: &str) -> bool {
 }
 
 fn parse_pattern(input: &str) -> Result<&str, Refusal> {
-    let pattern = text::trim(input);
+    let pattern = pasted::unwrap(input);
     text::check_length("event pattern", pattern, text::MAX_NAME_CHARS)?;
     // In an array literal, a forgotten comma joins two patterns into one.
     let run_on = pattern
@@ -44,7 +44,10 @@ fn parse_pattern(input: &str) -> Result<&str, Refusal> {
         .filter(|word| word.contains('.'))
         .nth(1)
         .and(Some("looks like two patterns"));
-    match run_on.or(flaw(pattern.strip_suffix(".*").unwrap_or(pattern))) {
+    let remnant = pasted::has_loose_end(pattern)
+        .then_some("has a stray quote or bracket")
+        .or(pattern.contains(pasted::is_invisible).then_some("contains an invisible character"));
+    match run_on.or(remnant).or(flaw(pattern.strip_suffix(".*").unwrap_or(pattern))) {
         Some(flaw) if pattern != "*" => Err(Refusal::invalid(
             format!("event pattern {pattern:?} {flaw}"),
             "Give each pattern as its own array element: an event name, 'prefix.*' or '*'.",

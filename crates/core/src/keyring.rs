@@ -4,18 +4,18 @@
 //! A sealed value is `format (1) | key id (8) | nonce (24) | XChaCha20-Poly1305 ciphertext`.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use sha2::{Digest, Sha256};
-use tempfile::{NamedTempFile, PersistError};
+use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use crate::refusal::{Kind, Refusal};
-use crate::text;
+use crate::{files, text};
 
 const FORMAT: u8 = 1;
 const FILE_HEADER: &str = "# angarium's keys. Back this file up: stored secrets cannot be read without it.";
@@ -31,14 +31,29 @@ pub enum Purpose {
     Token = 4,
     Certificate = 5,
     Oauth = 6,
+    Keys = 7,
 }
 
+#[derive(Clone)]
 struct Key {
     id: [u8; 8],
+    bytes: [u8; 32],
     cipher: XChaCha20Poly1305,
 }
 
+impl Key {
+    fn new(bytes: [u8; 32]) -> Self {
+        let digest = Sha256::digest(bytes);
+        Self {
+            id: std::array::from_fn(|index| digest[index]),
+            bytes,
+            cipher: XChaCha20Poly1305::new(&bytes.into()),
+        }
+    }
+}
+
 /// Holds at least one key.
+#[derive(Clone)]
 pub struct Keyring(Vec<Key>);
 
 pub(crate) fn random<const N: usize>() -> Result<[u8; N], Refusal> {
@@ -69,7 +84,7 @@ impl Keyring {
             return Ok(false);
         }
         let contents = format!("{FILE_HEADER}\n{}\n", BASE64_STANDARD.encode(random::<32>()?));
-        match write(path, &contents, NamedTempFile::persist_noclobber) {
+        match files::write(path, &contents, NamedTempFile::persist_noclobber) {
             Ok(()) => Ok(true),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
             Err(error) => Err(Refusal::new(
@@ -80,21 +95,68 @@ impl Keyring {
         }
     }
 
+    /// Keys that come from elsewhere than a file, which `origin` names. Spaces or commas may part them too.
+    pub fn from_list(origin: &str, list: &str) -> Result<Self, Refusal> {
+        let lines = list.lines().filter(|line| !text::trim(line).starts_with('#')).flat_map(text::list);
+        Self::parse(&lines.collect::<Vec<_>>().join("\n")).map_err(|flaw| {
+            let hint = "Give each key as 32 bytes in base64, as `openssl rand -base64 32` prints one.";
+            Refusal::new(Kind::Unavailable, format!("{origin} {flaw}"), hint)
+        })
+    }
+
+    /// One key, made from a random secret that has another use.
+    pub fn derived_from(secret: &[u8]) -> Self {
+        Self(vec![Key::new(
+            Sha256::new_with_prefix("angarium key copy").chain_update(secret).finalize().into(),
+        )])
+    }
+
+    /// As lines of a key file.
+    pub fn to_text(&self) -> String {
+        self.0.iter().map(|key| BASE64_STANDARD.encode(key.bytes) + "\n").collect()
+    }
+
+    /// The other's keys then open too, and this one's first still seals.
+    pub fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.0.iter().all(|key| other.has(key))
+    }
+
+    fn has(&self, key: &Key) -> bool {
+        self.0.iter().any(|own| own.id == key.id)
+    }
+
     /// Puts a new key first in the file, and keeps the others.
     pub fn add_key(path: &Path) -> Result<(), Refusal> {
-        let key = BASE64_STANDARD.encode(random::<32>()?);
+        let hint = "Put a new key first in the file yourself, and call rotate_key(generate => false).";
+        let added = Self(vec![Key::new(random()?)]).add_to_file(path);
+        added.map(drop).map_err(|why| Refusal { hint: hint.to_owned(), ..why })
+    }
+
+    /// Puts those that the file lacks first in it, and makes it if need be. Returns whether it lacked any.
+    pub fn add_to_file(&self, path: &Path) -> Result<bool, Refusal> {
         let prepend = || {
-            let path = path.canonicalize()?;
-            // Two rotations at once must not each drop the other's key.
-            let directory = File::open(path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
+            let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+            // Two at once must not each drop the other's key.
+            let directory = File::open(files::directory_of(&path)?)?;
             directory.lock()?;
-            let old = std::fs::read_to_string(&path)?.replacen(FILE_HEADER, "", 1);
-            write(&path, &format!("{FILE_HEADER}\n{key}\n{}\n", text::trim(&old)), NamedTempFile::persist)
+            let old = if fs::exists(&path)? { fs::read_to_string(&path)? } else { String::new() };
+            let known = Self::parse(&old).unwrap_or(Self(Vec::new()));
+            let new = Self(self.0.iter().filter(|key| !known.has(key)).cloned().collect());
+            if !new.0.is_empty() {
+                let contents = format!(
+                    "{FILE_HEADER}\n{}{}",
+                    new.to_text(),
+                    text::trim(&old.replacen(FILE_HEADER, "", 1))
+                );
+                files::write(&path, &format!("{}\n", contents.trim_end()), NamedTempFile::persist)?;
+            }
+            io::Result::Ok(!new.0.is_empty())
         };
-        prepend().map_err(|error| {
-            let hint = "Put a new key first in the file yourself, and call rotate_key(generate => false).";
-            Refusal::new(Kind::Unavailable, format!("could not add a key to {path:?}: {error}"), hint)
-        })
+        prepend().map_err(|error| key_problem(format!("could not add a key to {path:?}: {error}")))
     }
 
     fn parse(contents: &str) -> Result<Self, String> {
@@ -103,13 +165,10 @@ impl Keyring {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }
-            let decoded = BASE64_STANDARD.decode(line).ok();
-            let bytes: [u8; 32] = decoded
-                .and_then(|bytes| bytes.try_into().ok())
-                .ok_or_else(|| format!("has no base64 key of 32 bytes on line {number}"))?;
-            let digest = Sha256::digest(bytes);
-            let id = std::array::from_fn(|index| digest[index]);
-            keys.push(Key { id, cipher: XChaCha20Poly1305::new(&bytes.into()) });
+            let bytes = BASE64_STANDARD.decode(line).ok().and_then(|bytes| bytes.try_into().ok());
+            keys.push(Key::new(
+                bytes.ok_or_else(|| format!("has no base64 key of 32 bytes on line {number}"))?,
+            ));
         }
         if keys.is_empty() { Err("holds no key".to_owned()) } else { Ok(Self(keys)) }
     }
@@ -147,21 +206,6 @@ impl Keyring {
 
 fn binding(row: Uuid, purpose: Purpose) -> Vec<u8> {
     [&row.as_bytes()[..], &[purpose as u8]].concat()
-}
-
-/// The file appears whole, synced and with mode 0600, or not at all.
-fn write(
-    path: &Path,
-    contents: &str,
-    persist: fn(NamedTempFile, PathBuf) -> Result<File, PersistError>,
-) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let directory = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut file = NamedTempFile::new_in(directory)?;
-    file.write_all(contents.as_bytes())?;
-    file.as_file().sync_all()?;
-    persist(file, path.clone())?;
-    File::open(directory)?.sync_all()
 }
 
 #[cfg(test)]

@@ -94,7 +94,7 @@ impl Metrics {
             (
                 "queue_deliveries",
                 "gauge",
-                "Deliveries that have not ended, as Postgres estimates it.",
+                "Deliveries that have not ended. Above 10,000 it is an estimate.",
                 gauges.queue_rows,
             ),
             ("requests_in_flight", "gauge", "Requests that are under way.", gauges.in_flight),

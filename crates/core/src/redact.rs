@@ -8,7 +8,7 @@ use memchr::memmem;
 const PREFIXES: [&str; 3] = ["whtk_", "whsec_", "whsk_"];
 
 /// Shorter ones are more likely a name, such as that of a column.
-const MIN_SECRET_BYTES: usize = 16;
+const MIN_SECRET_BYTES: usize = 6;
 
 /// The functions whose arguments can hold a credential that has no prefix, such as a header.
 const TAKING_SECRETS: [&str; 14] = [
@@ -39,7 +39,7 @@ pub fn takes_secrets(statement: &[u8]) -> bool {
 }
 
 fn first_secret(text: &[u8]) -> Option<Range<usize>> {
-    let is_encoded = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+    let is_encoded = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+/=_-".contains(byte);
     memmem::find_iter(text, b"wh").find_map(|at| {
         let start = at + PREFIXES.iter().find(|prefix| text[at..].starts_with(prefix.as_bytes()))?.len();
         let length = text[start..].iter().take_while(is_encoded).count();

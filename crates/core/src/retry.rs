@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::attempt::{Attempt, Outcome};
 use crate::refusal::Refusal;
-use crate::text;
+use crate::{duration, text};
 
 const MAX_RETRIES: usize = 1000;
 
@@ -122,10 +122,8 @@ impl FromStr for Schedule {
 fn parse_wait(input: &str) -> Result<Duration, Refusal> {
     let wait = input.trim().trim_matches('"').to_lowercase();
     text::check_length("wait in a retry schedule", &wait, 64)?;
-    // humantime would add up "5s 10s", where a comma was probably meant.
-    let run_on = wait.split_whitespace().skip(1).any(|word| word.starts_with(char::is_numeric));
-    match humantime::parse_duration(&wait) {
-        Ok(wait) if wait <= MAX_DELAY && !run_on => Ok(wait),
+    match duration::parse(&wait) {
+        Some(wait) if wait <= MAX_DELAY => Ok(wait),
         _ => Err(Refusal::invalid(
             format!("retry schedule has an invalid wait {wait:?}"),
             "List waits of up to a year, each with a unit (ms, s, min, h, d), as in '5s,5min,2h'.",

@@ -14,6 +14,12 @@ pub fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == BYTE_ORDER_MARK)
 }
 
+/// Drops a byte-order mark, and outer spaces only if they are of a kind that JSON does not allow.
+pub fn without_foreign_spaces(json: &str) -> &str {
+    let json = json.trim_start_matches(BYTE_ORDER_MARK);
+    if json.trim_matches([' ', '\t', '\r', '\n']).len() == trim(json).len() { json } else { trim(json) }
+}
+
 /// The entries of a list that is separated by commas or spaces.
 pub fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty())

@@ -15,6 +15,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// This many of the largest bodies fit in memory at once. The driver's copies take as much again.
 const LARGEST_AT_ONCE: usize = 4;
 
+/// A further quarter of the largest is kept for bodies up to this size, so that a few stalled uploads cannot keep them out.
+const ORDINARY_BYTES: usize = 1 << 20;
+
 /// A body this small is not counted, so that large ones cannot keep it out.
 pub const UNCOUNTED_BYTES: usize = 64 * 1024;
 
@@ -49,7 +52,7 @@ pub fn return_memory_promptly() {
 
 impl Bodies {
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, memory: Semaphore::new(max_bytes * LARGEST_AT_ONCE).into() }
+        Self { max_bytes, memory: Semaphore::new(max_bytes * LARGEST_AT_ONCE + max_bytes / 4).into() }
     }
 
     pub async fn read(&self, body: Body) -> Result<Counted, StatusCode> {
@@ -83,6 +86,9 @@ impl Bodies {
         // One that is larger than all the memory takes all of it.
         let wanted = body.bytes.len().min(self.max_bytes * LARGEST_AT_ONCE);
         let more = wanted - body.memory.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
+        if wanted > ORDINARY_BYTES && self.memory.available_permits() < more + self.max_bytes / 4 {
+            return Err(StatusCode::SERVICE_UNAVAILABLE);
+        }
         let more = Arc::clone(&self.memory).try_acquire_many_owned(more as u32);
         let more = more.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
         match &mut body.memory {

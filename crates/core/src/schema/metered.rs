@@ -25,13 +25,14 @@ const BYTES_PER_STEP: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Meter {
     pub steps: u64,
-    pub longest_string: usize,
+    pub longest_key: usize,
     pub is_canceled: fn() -> bool,
 }
 
 pub enum Halt {
     OutOfSteps,
-    LongString,
+    /// A string is longer than the bytes that a pattern can be run on.
+    LongString(usize),
     Canceled,
 }
 
@@ -66,12 +67,15 @@ fn charge(steps: usize) {
     METER.set(Some(Meter { steps, ..meter }));
 }
 
-/// A pattern may be about to read it.
 fn charge_for_text(text: &str) {
-    if METER.get().is_some_and(|meter| text.len() > meter.longest_string) {
-        halt(Halt::LongString);
-    }
     charge(1 + text.len() / BYTES_PER_STEP);
+}
+
+/// For a string that a pattern is about to read.
+pub fn check_length(text: &str, longest: usize) {
+    if text.len() > longest {
+        halt(Halt::LongString(longest));
+    }
 }
 
 /// The library's own reader of JSON text, with every part of it [`Charged`].
@@ -187,6 +191,7 @@ impl<'a> Object<'a, Metered> for Charged<TextObject<'a>> {
 
     fn members(&self) -> Self::MembersIter {
         self.0.members().map(|(name, value)| {
+            check_length(name.as_ref(), METER.get().map_or(usize::MAX, |meter| meter.longest_key));
             charge_for_text(name.as_ref());
             (name, Charged(value))
         })

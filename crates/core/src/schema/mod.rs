@@ -3,12 +3,12 @@
 mod metered;
 mod patterns;
 
+use jsonschema::Validator;
 use jsonschema::json::JsonText;
-use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
 use self::metered::{Halt, Meter, Metered};
-use self::patterns::Patterns;
+use self::patterns::{BoundedPattern, Limits};
 use crate::refusal::Refusal;
 use crate::{json, text};
 
@@ -31,7 +31,7 @@ const STEPS_TO_EXPLAIN: u64 = 4_000_000;
 
 pub struct Schema {
     validator: Validator<Metered>,
-    longest_string: usize,
+    longest_key: usize,
 }
 
 /// Why a payload did not pass.
@@ -61,14 +61,13 @@ impl Schema {
                 .with_detail(text::storable(why.as_bytes(), 1024))
         };
         let schema: Value = serde_json::from_str(json).map_err(|error| refuse(error.to_string()))?;
-        let patterns = Patterns::of(&schema);
-        let limits = PatternOptions::fancy_regex()
-            .size_limit(patterns.bytes_each())
-            .dfa_size_limit(patterns.bytes_each())
-            .backtrack_limit(patterns::MAX_BACKTRACKS);
-        let options = jsonschema::options_for::<Metered>().offline().with_pattern_options(limits);
+        let limits = Limits::of(&schema);
+        let options = jsonschema::options_for::<Metered>()
+            .offline()
+            .with_pattern_options(limits.options())
+            .with_keyword("pattern", move |_, pattern, _| BoundedPattern::compile(pattern, limits));
         let validator = on_deep_stack(|| options.build(&schema).map_err(|error| refuse(error.to_string())))?;
-        Ok(Self { validator, longest_string: patterns.longest_string() })
+        Ok(Self { validator, longest_key: limits.longest_key })
     }
 
     /// The error says where the payload fails, without quoting its values.
@@ -87,7 +86,7 @@ impl Schema {
         json::Size::of(payload).check("payload").map_err(Stop::Refused)?;
         let document = JsonText::parse(payload.as_bytes())
             .map_err(|error| mismatch(&format!("It cannot be checked: {error}.")))?;
-        let meter = |steps| Meter { steps, longest_string: self.longest_string, is_canceled };
+        let meter = |steps| Meter { steps, longest_key: self.longest_key, is_canceled };
         let steps = BASE_STEPS + STEPS_PER_BYTE * payload.len() as u64;
 
         on_deep_stack(|| match meter(steps).run(document.root(), |root| self.validator.is_valid(root)) {
@@ -107,9 +106,8 @@ impl Schema {
             Err(Halt::OutOfSteps) => {
                 Err(too_costly(format!("It takes more than the limit of {steps} steps.")))
             }
-            Err(Halt::LongString) => Err(too_costly(format!(
-                "The schema's patterns can read strings of up to {} bytes.",
-                self.longest_string
+            Err(Halt::LongString(longest)) => Err(too_costly(format!(
+                "A string is longer than the {longest} bytes that its pattern can be run on."
             ))),
         })
     }
@@ -177,7 +175,9 @@ mod tests {
     fn a_string_is_as_long_as_the_patterns_can_bear() {
         let text = json!("a".repeat(1 << 20)).to_string();
         assert_eq!(check(&compile(json!({"pattern": "^[a-z0-9]*$"})), &text), Ok(()));
-        for pattern in ["(?=.*x)", ".{1,900}x"] {
+        for pattern in ["(?=.*x)", ".{1,900}x", "a(.{40}){40}c"] {
+            let other = json!({"properties": {"email": {"pattern": pattern}}, "pattern": "^a"});
+            assert_eq!(check(&compile(other), &text), Ok(()));
             assert_eq!(
                 check(&compile(json!({"pattern": pattern})), &text).unwrap_err().kind,
                 Kind::OverLimit

@@ -1,0 +1,87 @@
+-- The watches that there are, as the catalogs have them. watch.sql explains the two triggers.
+
+CREATE VIEW angarium_internal.watch_triggers AS
+SELECT t.oid AS id, t.tgrelid::regclass AS relation, t.tgname AS name, t.tgenabled AS firing, arguments[1] AS events,
+       substring(arguments[2] FROM '^-?[0-9]{1,4}$')::integer AS owner_place,
+       substring(arguments[3] FROM '^-?[0-9]{1,4}$')::integer AS ordering_place,
+       arguments[4:] AS keys, list.name AS list_name, list.tracked
+FROM pg_depend d
+JOIN pg_trigger t ON t.oid = d.objid AND t.tgparentid = 0 AND t.tgnargs > 0
+-- Each argument ends in a zero byte.
+CROSS JOIN LATERAL (
+    SELECT ARRAY(SELECT convert_from(decode(argument[1], 'hex'), 'UTF8')
+                 FROM regexp_matches(encode(t.tgargs, 'hex'), '((?:[^0].|0[^0])*)00', 'g') argument)
+) AS parsed (arguments)
+LEFT JOIN LATERAL (
+    SELECT tgname, ARRAY(SELECT unnest(tgattr::smallint[])) FROM pg_trigger
+    WHERE tgrelid = t.tgrelid AND tgfoid = t.tgfoid AND tgnargs = 0 LIMIT 1
+) AS list (name, tracked) ON true
+WHERE (d.refclassid, d.refobjid, d.classid)
+    = ('pg_proc'::regclass, 'angarium_internal.on_watched_write'::regproc, 'pg_trigger'::regclass);
+
+CREATE VIEW angarium.watches AS
+SELECT relation, events, CASE WHEN tracked IS NOT NULL THEN names[:cardinality(keys)] END AS columns,
+       names[owner_place] AS owner_column, names[ordering_place] AS ordering_column,
+       CASE WHEN owner_place = -1 THEN 'its owner column was dropped, so it sends nothing'
+            WHEN tracked IS NULL OR keys = '{}' THEN 'its columns were dropped, so it sends nothing'
+            WHEN EXISTS (
+                WITH RECURSIVE tree (id, firing) AS (
+                    SELECT w.id, w.firing
+                    UNION ALL SELECT t.oid, t.tgenabled FROM pg_trigger t JOIN tree ON t.tgparentid = tree.id)
+                SELECT FROM tree WHERE firing IN ('D', 'R')
+            ) THEN 'its trigger is disabled'
+            WHEN EXISTS (SELECT FROM pg_inherits i JOIN pg_class child ON child.oid = i.inhrelid
+                         WHERE i.inhparent = w.relation AND NOT child.relispartition
+                           AND child.oid NOT IN (SELECT relation FROM angarium_internal.watch_triggers))
+                THEN 'it has a child table whose writes are missed'
+            WHEN ordering_place = -1 THEN 'its ordering column was dropped, so it sends in no order'
+       END AS problem
+FROM angarium_internal.watch_triggers w,
+LATERAL (SELECT ARRAY(SELECT (SELECT attname::text FROM pg_attribute WHERE (attrelid, attnum) = (w.relation, number))
+                      FROM unnest(w.tracked) number)) AS tracked_columns (names)
+UNION ALL
+SELECT c.oid, min(w.events), NULL, NULL, NULL, 'its triggers are gone, as when a copy of the table has taken its name'
+FROM angarium_internal.watched w
+JOIN pg_namespace n ON n.nspname = w.schema_name
+JOIN pg_class c ON (c.relnamespace, c.relname) = (n.oid, w.table_name) AND c.relkind IN ('r', 'p')
+WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgnargs > 0 AND tgfoid = 'angarium_internal.on_watched_write'::regproc)
+GROUP BY c.oid;
+COMMENT ON VIEW angarium.watches IS 'The watched tables. problem is NULL unless a watch misses writes or sends them out of order.';
+
+CREATE FUNCTION angarium_internal.note_watched_names() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO angarium_internal.watched
+    SELECT n.nspname, c.relname, w.events
+    FROM angarium_internal.watch_triggers w JOIN pg_class c ON c.oid = w.relation JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relpersistence <> 't'
+    EXCEPT TABLE angarium_internal.watched;
+END
+$$;
+
+CREATE FUNCTION angarium_internal.may_mute(role oid, table_owner oid) RETURNS boolean
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'may_mute_wrapper';
+
+CREATE FUNCTION angarium_internal.is_in_transaction_block() RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'is_in_transaction_block_wrapper';
+
+CREATE FUNCTION angarium.mute() RETURNS void
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+BEGIN
+    IF (SELECT NOT bool_or(angarium_internal.may_mute(angarium_internal.first_caller(), c.relowner))
+        FROM angarium_internal.watch_triggers w JOIN pg_class c ON c.oid = w.relation) THEN
+        RAISE EXCEPTION 'permission denied to mute any watch'
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Call this as the watched table''s owner, or with the manage level.';
+    END IF;
+    IF NOT angarium_internal.is_in_transaction_block()
+        AND current_query() ~* '^[[:space:]]*select[^;(]*mute"?[(][)][[:space:];]*$' THEN
+        RAISE WARNING 'mute() has no effect outside a transaction block'
+            USING HINT = 'Put BEGIN before it, and COMMIT after the writes.';
+    END IF;
+    -- The triggers of a distributed table fire on the other nodes.
+    PERFORM set_config('citus.propagate_set_commands', 'local', true) WHERE angarium_internal.is_distributed();
+    EXECUTE 'SET LOCAL angarium.muted = on';
+END
+$$;
+SELECT angarium_internal.describe('mute',
+    'Has watches send nothing for the rest of this transaction: those of your own tables, or with manage all.');

@@ -1,0 +1,1 @@
+SELECT angarium_internal.finish_erasures()

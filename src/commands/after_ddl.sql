@@ -1,0 +1,1 @@
+SELECT angarium_internal.after_ddl($1::jsonb)

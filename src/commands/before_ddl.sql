@@ -1,0 +1,1 @@
+SELECT angarium_internal.before_ddl($1, $2)::text

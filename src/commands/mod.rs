@@ -1,0 +1,52 @@
+//! What angarium does about other commands in its database.
+
+use crate::pg::commands::{self, Command, Listener};
+use crate::pg::spi::{self, statement};
+use crate::pg::{catalog, citus, shared, table};
+use crate::workers::{self, Duty};
+
+statement!(NOTE_LOAD = "note_load.sql");
+statement!(BEFORE_DDL = "before_ddl.sql");
+statement!(AFTER_DDL = "after_ddl.sql");
+
+pub fn install() {
+    commands::listen(Listener { before, after });
+}
+
+/// Only the extension's own tables are trusted, and those of 0.1.0 lack what the statements need.
+fn is_installed() -> bool {
+    catalog::has_extension(c"angarium")
+        && !catalog::is_running_extension_script()
+        && table::exists(c"watched")
+}
+
+fn before(command: Command) -> Option<String> {
+    let (table, cascades) = match command {
+        Command::NeedsAlone(database) => {
+            shared::roster().dismiss(database);
+            return None;
+        }
+        Command::CommitPrepared => {
+            if catalog::has_extension(c"angarium") {
+                workers::wake_at_commit(Duty::Deliver);
+            }
+            return None;
+        }
+        // Citus repeats on each node what the coordinator has done.
+        _ if !is_installed() || citus::is_internal_session() => return None,
+        Command::Loads => {
+            spi::connect_as_superuser(|spi| drop(spi.run(&NOTE_LOAD, &[])));
+            return None;
+        }
+        Command::ChangesColumns(table) => (Some(table), false),
+        Command::Removes { cascades } => (None, cascades),
+    };
+    spi::connect_as_superuser(|spi| spi.run(&BEFORE_DDL, &[spi.arg(table), spi.arg(cascades)]).one().get())
+}
+
+fn after(watches: &str) {
+    // The command may have dropped the extension.
+    if is_installed() {
+        spi::connect_as_superuser(|spi| drop(spi.run(&AFTER_DDL, &[spi.arg(watches)])));
+    }
+}

@@ -1,0 +1,1 @@
+SELECT EXISTS (SELECT FROM angarium_internal.unrouted)

@@ -43,12 +43,16 @@ BEGIN
     ELSIF EXISTS (SELECT FROM angarium_internal.installation i
                   WHERE i.id > too_old AND (is_node OR (i.database, i.extension_id) = (here, extension))) THEN
         RETURN 'original';
-    ELSIF is_node OR EXISTS (SELECT FROM angarium_internal.sources) OR EXISTS (SELECT FROM angarium_internal.endpoints)
-        OR EXISTS (SELECT FROM angarium_internal.queue) OR EXISTS (SELECT FROM angarium_internal.inbox_queue)
+    ELSIF is_node OR EXISTS (SELECT FROM angarium_internal.sources) OR EXISTS (SELECT FROM angarium_internal.inbox_queue)
         OR EXISTS (SELECT FROM angarium_internal.callback_runs WHERE failed_at IS NULL) THEN
         RETURN 'copy';
     END IF;
-    RETURN 'unused';
+    -- Citus cannot read these two in the statement above.
+    PERFORM 1 FROM angarium_internal.endpoints LIMIT 1;
+    IF NOT FOUND THEN
+        PERFORM 1 FROM angarium_internal.queue LIMIT 1;
+    END IF;
+    RETURN CASE WHEN FOUND THEN 'copy' ELSE 'unused' END;
 END
 $$;
 

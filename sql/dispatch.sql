@@ -28,7 +28,7 @@ SELECT angarium_internal.describe('dispatch',
 -- Notes what a turn of the routing worker has decided. As in dispatch, an event that no endpoint
 -- wants is not kept, unless its idempotency key has to be.
 CREATE FUNCTION angarium_internal.conclude_routing(
-    event uuid, tenant text, undecided uuid[], deliveries integer, is_missed boolean
+    event uuid, tenant text, left_over uuid[], deliveries integer, is_missed boolean
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -39,8 +39,8 @@ BEGIN
         UPDATE angarium_internal.events e SET delivery_count = e.delivery_count + deliveries
         WHERE (e.id, e.owner) = (event, tenant);
     END IF;
-    IF undecided <> '{}' THEN
-        UPDATE angarium_internal.unrouted u SET endpoints = undecided, is_wanted = u.is_wanted OR is_kept
+    IF left_over <> '{}' THEN
+        UPDATE angarium_internal.unrouted u SET decided = '{}', undecided = left_over, is_wanted = u.is_wanted OR is_kept
         WHERE (u.owner, u.event_id) = (tenant, event);
         RETURN;
     END IF;
@@ -57,5 +57,25 @@ BEGIN
     IF key_taken IS NOT NULL THEN
         DELETE FROM angarium_internal.idempotency_keys k WHERE (k.owner, k.key) = (tenant, key_taken);
     END IF;
+END
+$$;
+
+-- Has these events of the current transaction trade places in their lines, so that they go in the order given.
+CREATE FUNCTION angarium_internal.reorder(events uuid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    moved record;
+BEGIN
+    FOR moved IN
+        SELECT e.id, e.owner,
+               (array_agg(e.ordinal) OVER (line ORDER BY e.ordinal ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING))
+                   [row_number() OVER (line ORDER BY array_position(events, e.id))] AS ordinal
+        FROM angarium_internal.events e WHERE e.id = ANY (events)
+        WINDOW line AS (PARTITION BY e.owner, e.ordering_key)
+    LOOP
+        UPDATE angarium_internal.events SET ordinal = moved.ordinal WHERE (id, owner) = (moved.id, moved.owner);
+        UPDATE angarium_internal.queue SET ordinal = moved.ordinal WHERE (event_id, owner) = (moved.id, moved.owner);
+        UPDATE angarium_internal.unrouted SET ordinal = moved.ordinal WHERE (event_id, owner) = (moved.id, moved.owner);
+    END LOOP;
 END
 $$;

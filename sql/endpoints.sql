@@ -85,7 +85,14 @@ $$;
 -- Stores the options and secrets of an endpoint whose row the caller has locked.
 CREATE FUNCTION angarium_internal.save_endpoint(endpoint angarium_internal.endpoints) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    moment timestamptz := clock_timestamp();
+    printed_filter text := endpoint.filter;
 BEGIN
+    UPDATE angarium_internal.endpoints e
+    SET former_filter = e.filter, former_filter_selects = e.filter_selects,
+        former_filter_since = e.former_filter_until, former_filter_until = moment
+    WHERE (e.id, e.owner) = (endpoint.id, endpoint.owner) AND e.filter::text <> coalesce(printed_filter, '');
     UPDATE angarium_internal.endpoints e
     SET url = endpoint.url, name = endpoint.name, subscribed_events = endpoint.subscribed_events,
         filter = endpoint.filter, filter_selects = endpoint.filter_selects,

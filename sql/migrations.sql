@@ -1,62 +1,85 @@
 -- Carrying watches through users' migrations. The library calls these around a command that could break one.
+-- The STABLE ones read the catalogs, under the snapshot that the library gives them. The others only act.
 
--- `altered` is a table that is about to lose a column or change one's type. `cascades` says that any table
--- may lose one. Returns the watches to look at afterwards.
-CREATE FUNCTION angarium_internal.before_ddl(altered regclass, cascades boolean) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+-- The watches of a table and its descendants, or of all tables. `is_in_the_way` says that Postgres would
+-- refuse to change the named columns for the sake of the list.
+CREATE FUNCTION angarium_internal.endangered_watches(altered regclass, columns text[]) RETURNS jsonb
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    family regclass[];
-    watch angarium_internal.watch_triggers;
-    saved jsonb;
-BEGIN
-    IF altered IS NULL THEN
-        PERFORM angarium_internal.note_watched_names();
-        RETURN (SELECT jsonb_agg(w) FROM angarium_internal.watch_triggers w WHERE cascades AND w.tracked IS NOT NULL);
-    END IF;
-    family := ARRAY(
+    family oid[] := ARRAY(
         WITH RECURSIVE tree (id) AS (SELECT altered::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id)
         TABLE tree);
-    IF NOT EXISTS (SELECT FROM angarium_internal.watch_triggers w WHERE w.relation = ANY (family)) THEN
-        RETURN NULL;
-    END IF;
-    -- The command's own lock, so that no write comes while the list is away.
-    EXECUTE format('LOCK %s', altered);
-    PERFORM angarium_internal.allow_triggers_on_shards();
-    -- Postgres would refuse the command for the sake of the list.
-    FOR watch IN SELECT * FROM angarium_internal.watch_triggers w WHERE w.relation = ANY (family) AND w.tracked IS NOT NULL LOOP
-        saved := coalesce(saved, '[]') || to_jsonb(watch);
-        EXECUTE format('DROP TRIGGER %I ON %s', watch.list_name, watch.relation);
-    END LOOP;
-    RETURN saved;
+BEGIN
+    RETURN (
+        SELECT jsonb_agg(saved) FROM (
+            SELECT w.relation::oid, w.list_name, w.tracked, w.keys, w.owner_place, w.ordering_place,
+                   EXISTS (SELECT FROM pg_attribute WHERE attrelid = w.relation AND attnum = ANY (w.tracked)
+                             AND attname::text = ANY (columns)) AS is_in_the_way
+            FROM angarium_internal.watch_triggers w
+            WHERE (altered IS NULL OR w.relation::oid = ANY (family)) AND w.tracked IS NOT NULL) AS saved);
 END
 $$;
 
--- Gives each of the saved watches that has lost its list a new one, of the columns that are left.
-CREATE FUNCTION angarium_internal.after_ddl(saved jsonb) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+-- Returns the watches, for mended_watches.
+CREATE FUNCTION angarium_internal.before_ddl(altered regclass, watches jsonb) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     watch record;
-    places integer[];
-    names name[];
 BEGIN
+    PERFORM angarium_internal.note_watched_names(altered) WHERE watches IS NOT NULL;
     FOR watch IN
-        SELECT now.relation, now.name, now.firing, now.events, now.owner_place, now.ordering_place, now.keys, before.tracked
-        FROM jsonb_to_recordset(saved) AS before (id oid, tracked smallint[])
-        JOIN angarium_internal.watch_triggers now USING (id)
-        WHERE now.tracked IS NULL
+        SELECT * FROM jsonb_to_recordset(watches) AS w (relation oid, list_name name, is_in_the_way boolean) WHERE is_in_the_way
     LOOP
         PERFORM angarium_internal.allow_triggers_on_shards();
-        SELECT coalesce(array_agg(place ORDER BY place), '{}'), array_agg(a.attname ORDER BY place) INTO places, names
-        FROM unnest(watch.tracked) WITH ORDINALITY AS t (number, place)
-        JOIN pg_attribute a ON (a.attrelid, a.attnum) = (watch.relation, t.number) AND NOT a.attisdropped;
-        IF cardinality(places) < cardinality(watch.tracked) THEN
-            EXECUTE format('DROP TRIGGER %I ON %s', watch.name, watch.relation);
-            PERFORM angarium_internal.create_watch_trigger(watch.relation, watch.events,
-                angarium_internal.new_place(watch.owner_place, places), angarium_internal.new_place(watch.ordering_place, places),
-                ARRAY(SELECT watch.keys[place] FROM unnest(places) place WHERE place <= cardinality(watch.keys)), watch.firing);
-        END IF;
-        PERFORM angarium_internal.create_columns_trigger(watch.relation, names) WHERE names IS NOT NULL;
+        EXECUTE format('DROP TRIGGER %I ON %s', watch.list_name, watch.relation::regclass);
     END LOOP;
+    RETURN watches;
+END
+$$;
+
+-- Each of the saved watches that has lost its list, with the places and names of the columns that are left.
+-- They are matched by key, since another migration may have shortened the watch while this one waited.
+CREATE FUNCTION angarium_internal.mended_watches(saved jsonb) RETURNS jsonb
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_agg(mended) FROM (
+            SELECT now.relation::oid, now.name, now.firing, now.events, now.owner_place, now.ordering_place, now.keys,
+                   coalesce(kept.places, '{}') AS places, kept.names, cardinality(kept.names) = list.length AS is_whole
+            FROM jsonb_to_recordset(saved)
+                AS before (relation oid, tracked smallint[], keys text[], owner_place integer, ordering_place integer)
+            JOIN angarium_internal.watch_triggers now ON now.relation::oid = before.relation AND now.tracked IS NULL,
+            LATERAL (SELECT greatest(cardinality(now.keys), now.owner_place, now.ordering_place)) AS list (length),
+            LATERAL (
+                SELECT array_agg(place ORDER BY place), array_agg(a.attname ORDER BY place)
+                FROM generate_series(1, list.length) place
+                JOIN pg_attribute a ON a.attrelid = now.relation AND NOT a.attisdropped AND a.attnum = before.tracked[
+                    CASE WHEN place <= cardinality(now.keys) THEN array_position(before.keys, now.keys[place])
+                         WHEN place = now.owner_place THEN before.owner_place ELSE before.ordering_place END]
+            ) AS kept (places, names)) AS mended);
+END
+$$;
+
+CREATE FUNCTION angarium_internal.after_ddl(mended jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    watch record;
+BEGIN
+    FOR watch IN
+        SELECT * FROM jsonb_to_recordset(mended) AS w (relation oid, name name, firing "char", events text, owner_place integer,
+            ordering_place integer, keys text[], places integer[], names name[], is_whole boolean)
+    LOOP
+        PERFORM angarium_internal.allow_triggers_on_shards();
+        IF watch.is_whole IS NOT TRUE THEN
+            EXECUTE format('DROP TRIGGER %I ON %s', watch.name, watch.relation::regclass);
+            PERFORM angarium_internal.create_watch_trigger(watch.relation, watch.events,
+                angarium_internal.new_place(watch.owner_place, watch.places),
+                angarium_internal.new_place(watch.ordering_place, watch.places),
+                ARRAY(SELECT watch.keys[place] FROM unnest(watch.places) place WHERE place <= cardinality(watch.keys)), watch.firing);
+        END IF;
+        PERFORM angarium_internal.create_columns_trigger(watch.relation, watch.names) WHERE watch.names IS NOT NULL;
+    END LOOP;
+    PERFORM angarium_internal.let_owners_add_partitions();
 END
 $$;
 

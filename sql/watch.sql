@@ -42,6 +42,23 @@ BEGIN
 END
 $$;
 
+-- A new partition gets copies of the triggers, in the name of whoever makes it.
+CREATE FUNCTION angarium_internal.let_owners_add_partitions() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fired regproc := 'angarium_internal.on_watched_write';
+    owner regrole;
+BEGIN
+    FOR owner IN
+        SELECT DISTINCT c.relowner FROM pg_partitioned_table p JOIN pg_class c ON c.oid = p.partrelid
+        WHERE EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgfoid) = (c.oid, fired))
+          AND NOT has_function_privilege(c.relowner, fired, 'EXECUTE')
+    LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', fired, owner);
+    END LOOP;
+END
+$$;
+
 CREATE FUNCTION angarium_internal.watchable(relation regclass) RETURNS pg_class
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -148,14 +165,14 @@ BEGIN
         GROUP BY 1 ORDER BY min(given.place));
     tracked := sent || ARRAY(SELECT DISTINCT n FROM unnest(ARRAY[owner, ordering]) n WHERE n <> ALL (sent));
 
-    PERFORM angarium.unwatch(relation);
+    -- A partition's own watch gives way to that of the whole table.
+    PERFORM angarium.unwatch(part) FROM unnest(relation || ARRAY(
+        SELECT t.relid FROM pg_partition_tree(watch.relation) t JOIN pg_trigger own ON own.tgrelid = t.relid
+        WHERE t.level > 0 AND own.tgparentid = 0 AND own.tgname = 'angarium_watch')) part;
     PERFORM angarium_internal.create_watch_trigger(relation, events,
         coalesce(array_position(tracked, owner), 0), coalesce(array_position(tracked, ordering), 0), sent::text[]);
-    PERFORM angarium_internal.create_columns_trigger(relation, tracked), angarium_internal.note_watched_names();
-    -- A new partition gets copies of the triggers, in the name of whoever makes it.
-    IF known.relkind = 'p' THEN
-        EXECUTE format('GRANT EXECUTE ON FUNCTION angarium_internal.on_watched_write TO %s', known.relowner::regrole);
-    END IF;
+    PERFORM angarium_internal.create_columns_trigger(relation, tracked), angarium_internal.note_watched_names(relation);
+    PERFORM angarium_internal.let_owners_add_partitions();
 END
 $$;
 SELECT angarium_internal.describe('watch',

@@ -30,15 +30,23 @@ SELECT relation, events, CASE WHEN tracked IS NOT NULL THEN names[:cardinality(k
                     UNION ALL SELECT t.oid, t.tgenabled FROM pg_trigger t JOIN tree ON t.tgparentid = tree.id)
                 SELECT FROM tree WHERE firing IN ('D', 'R')
             ) THEN 'its trigger is disabled'
+            WHEN firing = 'O' AND EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = w.relation)
+                THEN 'its trigger is no longer ENABLE ALWAYS, so it misses replicated changes'
             WHEN EXISTS (SELECT FROM pg_inherits i JOIN pg_class child ON child.oid = i.inhrelid
                          WHERE i.inhparent = w.relation AND NOT child.relispartition
                            AND child.oid NOT IN (SELECT relation FROM angarium_internal.watch_triggers))
                 THEN 'it has a child table whose writes are missed'
             WHEN ordering_place = -1 THEN 'its ordering column was dropped, so it sends in no order'
+            WHEN replaced IS NOT NULL THEN format('column %I was replaced, and the new one is not watched', replaced)
        END AS problem
 FROM angarium_internal.watch_triggers w,
 LATERAL (SELECT ARRAY(SELECT (SELECT attname::text FROM pg_attribute WHERE (attrelid, attnum) = (w.relation, number))
-                      FROM unnest(w.tracked) number)) AS tracked_columns (names)
+                      FROM unnest(w.tracked) number)) AS tracked_columns (names),
+LATERAL (SELECT min(a.attname::text)
+         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+         JOIN angarium_internal.watched noted ON (noted.schema_name, noted.table_name) = (n.nspname, c.relname)
+         JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname::text = ANY (noted.columns) AND a.attnum <> ALL (w.tracked)
+         WHERE c.oid = w.relation) AS swapped (replaced)
 UNION ALL
 SELECT c.oid, min(w.events), NULL, NULL, NULL, 'its triggers are gone, as when a copy of the table has taken its name'
 FROM angarium_internal.watched w
@@ -48,13 +56,16 @@ WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgnargs > 0 A
 GROUP BY c.oid;
 COMMENT ON VIEW angarium.watches IS 'The watched tables. problem is NULL unless a watch misses writes or sends them out of order.';
 
-CREATE FUNCTION angarium_internal.note_watched_names() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- For one table, or for all.
+CREATE FUNCTION angarium_internal.note_watched_names(only_for regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     INSERT INTO angarium_internal.watched
-    SELECT n.nspname, c.relname, w.events
+    SELECT n.nspname, c.relname, w.events,
+           ARRAY(SELECT attname::text FROM pg_attribute
+                 WHERE attrelid = c.oid AND attnum = ANY (w.tracked) AND NOT attisdropped ORDER BY attname)
     FROM angarium_internal.watch_triggers w JOIN pg_class c ON c.oid = w.relation JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.relpersistence <> 't'
+    WHERE c.relpersistence <> 't' AND (only_for IS NULL OR c.oid = only_for)
     EXCEPT TABLE angarium_internal.watched;
 END
 $$;

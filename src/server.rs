@@ -9,20 +9,36 @@ use pgrx::prelude::*;
 use crate::pg::datum::Time;
 use crate::settings;
 
-/// Set in the postmaster, and inherited by every process.
-static ORIGIN: OnceLock<Origin> = OnceLock::new();
+/// Set in the postmaster, and inherited by every process. The flag says whether the file has it.
+static ORIGIN: OnceLock<(Origin, bool)> = OnceLock::new();
 
 /// The working directory is the data directory.
 pub fn identify() {
-    let (origin, written) = Origin::identify(Path::new("."), Path::new("standby.signal").exists());
-    if let Err(error) = written {
+    let is_standby = Path::new("standby.signal").exists();
+    let (origin, is_recorded) = Origin::identify(Path::new("."), is_standby);
+    // A start that fails, or `postgres -C`, must not mark what may yet become a standby.
+    let can_wait = !is_standby && origin.copied_at.is_some();
+    ORIGIN.get_or_init(|| (origin, is_recorded || !can_wait));
+    if !is_recorded && !can_wait {
+        record();
+    }
+}
+
+/// For when the server has come up as a primary.
+pub fn confirm() {
+    if ORIGIN.get().is_some_and(|(_, is_recorded)| !is_recorded) {
+        record();
+    }
+}
+
+fn record() {
+    if let Err(error) = origin().write(Path::new(".")) {
         warning!("angarium could not write angarium.server in the data directory: {error}");
     }
-    ORIGIN.get_or_init(|| origin);
 }
 
 pub fn origin() -> Origin {
-    *ORIGIN.get().expect("the library is preloaded")
+    ORIGIN.get().expect("the library is preloaded").0
 }
 
 #[pg_extern(sql = false)]

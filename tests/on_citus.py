@@ -267,7 +267,7 @@ def test_a_physical_copy_is_held_on_every_node_until_the_coordinator_resumes(fre
         dispatch_to_each_owner(copy)
         for node in fresh.cluster.nodes:
             Database(node, "app").wait_for_activity("call angarium.resume()")
-        assert copy.troubles() == {"resumed"}
+        wait_for(lambda: copy.troubles() == {"resumed"})
         assert not receiver.requests and copy.call("resume")[0]
         copy.wait_for_states(succeeded=OWNERS)
 

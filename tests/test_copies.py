@@ -236,3 +236,34 @@ def test_resume_warns_of_a_key_that_is_missing(db, own_cluster):
     with Database(other, "postgres") as moved:
         moved.connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
         assert moved.call("resume")[0] and "which this server lacks" in notices[0]
+
+
+DUMP_SETTINGS = "SELECT set_config('search_path', '', false); SET check_function_bodies = off; SET row_security = off"
+
+
+@pytest.mark.parametrize("form", [[], ["--inserts"]])
+def test_restored_rows_are_no_news_to_a_trigger_with_its_own_search_path(db, cluster, form):
+    db.run("""CREATE TABLE t AS SELECT 1 AS id;
+              CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql SET search_path = public AS $$ BEGIN
+                  PERFORM angarium.dispatch('a', to_jsonb(NEW)); RETURN NULL;
+              END $$;
+              CREATE TRIGGER announce AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION announce()""")
+    db.endpoint("http://127.0.0.1/", status="paused")
+    cluster.run("pg_dump", "--data-only", "--table=t", *form, "-f", f"{db.name}.sql", db.name)
+    cluster.run("psql", "--set=ON_ERROR_STOP=1", "-f", f"{db.name}.sql", db.name)
+    assert (db.value("SELECT count(*) FROM t"), db.run("TABLE angarium.events")) == (2, [])
+
+
+def test_a_dumps_settings_silence_only_the_owners_inserts_and_say_so(db):
+    db.run("CREATE TABLE t (id int); SELECT angarium.watch('t', 't', '{id}')")
+    db.run("CREATE ROLE writer LOGIN; GRANT INSERT ON t TO writer")
+    db.endpoint("http://127.0.0.1/", status="paused")
+    notices = []
+    with db.another("writer") as writer, db.another() as owner:
+        owner.connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+        for session in (writer, owner, owner):
+            session.run(f"{DUMP_SETTINGS}; INSERT INTO public.t VALUES (1)")
+        owner.run("UPDATE public.t SET id = 2")
+        assert owner.dispatch()
+    assert db.value("SELECT count(*) FROM angarium.events") == 5
+    assert notices == ["angarium sends no events for rows that this session restores from a dump"]

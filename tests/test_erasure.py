@@ -69,3 +69,16 @@ def test_what_an_open_transaction_writes_is_erased_and_a_new_tenant_of_that_name
         db.dispatch(owner=TENANT)
     wait_for(lambda: not db.run("TABLE angarium_internal.erasures"))
     db.wait_for_states(succeeded=1)
+
+
+@pytest.mark.parametrize("how", ["deleted endpoint", "send"])
+def test_an_open_write_is_erased_also_if_the_tenant_has_no_endpoint_left(db, receiver, how):
+    with db.another() as app, app.connection.transaction():
+        if how == "send":
+            app.call("send", receiver.url(), "a", "{}", owner=TENANT, allow_private_network=True)
+        else:
+            endpoint = db.endpoint(receiver.url(), owner=TENANT)
+            app.dispatch(owner=TENANT, idempotency_key="a")
+            db.call("delete_endpoint", endpoint.id)
+        db.call("delete_owner", TENANT)
+    wait_until_erased(db)

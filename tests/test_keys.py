@@ -118,3 +118,21 @@ def test_deliveries_wait_while_the_key_command_fails(own_cluster, receiver):
     wait_for(lambda: not db.troubles())
     assert_it_signs(db, receiver, endpoint)
     assert not (cluster.data / "angarium.key").exists()
+
+
+@pytest.mark.parametrize("then", ["a secret is sealed", "a worker runs"])
+def test_a_key_that_is_put_in_the_file_by_hand_reaches_the_standby(own_cluster, receiver, then):
+    primary = own_cluster()
+    standby = own_cluster(standby_of=primary)
+    with Database.create(primary, "app") as db:
+        assert_it_signs(db, receiver, db.endpoint(receiver.url()))
+        copies = db.run("TABLE angarium_internal.key_copies")
+        key, file = new_key(), primary.data / "angarium.key"
+        with db.connection.transaction():
+            file.write_text(f"{key}\n{file.read_text()}")
+            if then == "a secret is sealed":
+                db.source()
+                assert db.run("SELECT FROM angarium_internal.key_copies WHERE id <> %s", copies[0].id)
+        wait_for(lambda: db.run("TABLE angarium_internal.key_copies") != copies)
+    with Database(standby, "app") as replica:
+        wait_for(lambda: not replica.troubles() and key in (standby.data / "angarium.key").read_text())

@@ -46,3 +46,13 @@ def test_a_move_of_all_tables_sends_each_event_once(own_cluster, receiver, same_
     new.wait_for_states(succeeded=50)
     assert sorted(request.json["data"]["new"]["id"] for request in receiver.requests) == list(range(50))
     assert "ERROR" not in cluster.log().replace('ERROR:  subscription "move"', "") and new.troubles() == set()
+
+
+def test_a_subscribers_watch_that_no_longer_fires_for_replicated_rows_is_reported(own_cluster):
+    old, new = (Database.create(own_cluster(wal_level="logical"), "app") for _ in range(2))
+    old.run("CREATE TABLE t (id int PRIMARY KEY); CREATE PUBLICATION p FOR TABLE t")
+    new.run("CREATE TABLE t (id int PRIMARY KEY); SELECT angarium.watch('t', 't', '{id}')")
+    new.run(f"CREATE SUBSCRIPTION s CONNECTION '{old.cluster.url('app')}' PUBLICATION p")
+    assert new.troubles() == set()
+    new.run("ALTER TABLE t DISABLE TRIGGER ALL; ALTER TABLE t ENABLE TRIGGER ALL")
+    assert "misses replicated changes" in new.value("SELECT problem FROM angarium.watches")

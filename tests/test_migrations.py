@@ -1,9 +1,12 @@
 """A watch survives what migration tools do to its table, and one that does not is reported."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
 from .harness.database import refused
+from .harness.waiting import wait_for
 from .test_watch import events
 
 
@@ -43,8 +46,6 @@ WHOLE = {"note": None, "id": 1, "kind": None, "twice": 2}
         ("ALTER TABLE orders DROP COLUMN note CASCADE", {"note"}),
         ("ALTER TABLE orders DROP note, DROP kind", {"note", "kind"}),
         ("ALTER TABLE IF EXISTS ONLY orders DROP IF EXISTS card", set()),
-        ("ALTER TABLE orders DROP note, ADD note text DEFAULT 'new and secret'", {"note"}),
-        ("ALTER TABLE orders DROP note; ALTER TABLE orders RENAME card TO note", {"note"}),
         ("ALTER TABLE orders ALTER note TYPE varchar(200)", set()),
         ("ALTER TABLE orders ALTER account TYPE text, ALTER note TYPE jsonb USING to_jsonb(note)", set()),
         ("DO $$ BEGIN ALTER TABLE orders ALTER account TYPE bigint; END $$", set()),
@@ -60,6 +61,65 @@ def test_a_dropped_column_leaves_the_payload_and_a_changed_one_is_sent(db, order
         ("orders", "order", columns, "account", "id")
     ]
     assert problems(db) == []
+
+
+@pytest.mark.parametrize(
+    ("migration", "column", "sent"),
+    [
+        ("DROP note, ADD note text DEFAULT 'new and secret'", "note", [{"id": 1, "kind": None, "twice": 2}]),
+        ("DROP note; ALTER TABLE orders RENAME card TO note", "note", [{"id": 1, "kind": None, "twice": 2}]),
+        ("RENAME account TO old; ALTER TABLE orders RENAME card TO account", "account", []),
+    ],
+)
+def test_a_column_that_takes_a_watched_ones_name_is_reported_and_not_sent(db, orders, migration, column, sent):
+    orders.run(f"ALTER TABLE orders {migration}")
+    assert (write(orders), problems(db)) == (sent, [f"column {column} was replaced, and the new one is not watched"])
+    orders.call("watch", "orders", "order", ["id"], owner_column="account")
+    assert (write(orders), problems(db)) == ([{"id": 1}], [])
+
+
+@pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
+@pytest.mark.parametrize(
+    ("second", "gone"),
+    [("ALTER TABLE orders ALTER account TYPE bigint", set()), ("DROP DOMAIN code CASCADE", {"kind"})],
+)
+def test_a_migration_that_waits_behind_another_keeps_the_watch(db, orders, isolation, second, gone):
+    with db.another() as other, ThreadPoolExecutor() as pool:
+        with orders.connection.transaction():
+            orders.run("ALTER TABLE orders DROP note")
+            waiting = pool.submit(other.run, f"BEGIN ISOLATION LEVEL {isolation}; SELECT; {second}; COMMIT")
+            wait_for(lambda: db.run("SELECT FROM pg_locks WHERE relation = 'orders'::regclass AND NOT granted"))
+        waiting.result()
+    assert write(orders) == [{key: value for key, value in WHOLE.items() if key not in {"note", *gone}}]
+    assert problems(db) == []
+
+
+def test_a_change_to_an_unlisted_column_runs_no_other_command(db, orders):
+    db.run("""CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'refused'; END $$;
+              CREATE EVENT TRIGGER guard ON ddl_command_start WHEN TAG IN ('DROP TRIGGER') EXECUTE FUNCTION refuse()""")
+    orders.run("ALTER TABLE orders ALTER card TYPE varchar(30)")
+    assert write(orders) == [WHOLE]
+
+
+def test_a_typed_table_keeps_its_watch_when_its_type_loses_an_attribute(orders):
+    orders.run("CREATE TYPE shape AS (id int, account int, a text); CREATE TABLE typed OF shape")
+    orders.call("watch", "typed", "typed", ["a", "id"], owner_column="account")
+    orders.run("ALTER TYPE shape DROP ATTRIBUTE a CASCADE")
+    assert write(orders, "typed") == [{"id": 1}]
+
+
+@pytest.mark.parametrize("handover", ["REASSIGN OWNED BY app TO heir", "ALTER TABLE parts OWNER TO heir"])
+def test_a_partitioned_tables_new_owner_can_add_partitions_and_mute_them_all(db, orders, handover):
+    orders.run("""CREATE TABLE parts (LIKE orders INCLUDING GENERATED) PARTITION BY LIST (id);
+                  ALTER TABLE parts ATTACH PARTITION orders FOR VALUES IN (1)""")
+    orders.call("watch", "parts", "part", ["id"], owner_column="account")
+    assert write(orders) == [{"id": 1}]
+    db.run(f"CREATE ROLE heir LOGIN; GRANT CREATE ON SCHEMA public TO heir; {handover}")
+    db.run("CREATE TABLE two PARTITION OF parts FOR VALUES IN (2)")
+    with db.another("heir") as heir:
+        heir.run("CREATE TABLE rest PARTITION OF parts DEFAULT")
+        heir.run("SELECT angarium.mute(); INSERT INTO parts (id, account) SELECT generate_series(1, 3), 1")
+    assert (events(db), problems(db)) == ([], [])
 
 
 def test_a_migration_that_fails_or_is_someone_elses_changes_nothing(db, orders):

@@ -98,3 +98,16 @@ def test_only_the_listed_hosts_send_and_handle(production, receiver):
     assert (production.run("TABLE seen"), receiver.requests) == ([], [])
     production.configure(sending_hosts=f"elsewhere, {socket.gethostname().upper()}")
     production.wait_for_states(succeeded=1)
+
+
+def test_a_backup_that_has_not_run_as_a_primary_can_still_become_a_standby(production, receiver):
+    original = production.cluster
+    with scratch() as home:
+        standby = Cluster.around(original.bin, home)
+        original.run("pg_basebackup", "-D", standby.data, "--checkpoint=fast", "--no-sync")
+        standby.run("postgres", "-D", standby.data, "-C", "shared_memory_size_in_huge_pages")
+        (standby.data / "postgresql.auto.conf").write_text(f"unix_socket_directories = '{home}'\n")
+        (standby.data / "standby.signal").touch()
+        with standby:
+            standby.execute("SELECT pg_promote()")
+            assert_it_works(Database(standby, "app"), receiver)

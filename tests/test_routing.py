@@ -133,3 +133,24 @@ def test_whether_dispatch_refuses_a_large_payload_does_not_depend_on_subscribers
     db.configure(max_payload_bytes=1000)
     with refused("54000", "larger than the limit"):
         db.run("SELECT angarium.dispatch('a', to_jsonb(repeat('\"', 600)))")
+
+
+def test_an_event_that_waits_goes_by_its_endpoints_as_they_were_at_dispatch(db, receiver):
+    def endpoint(name, **options):
+        return db.endpoint(receiver.url(f"/{name}"), **options).id
+
+    narrowed, paused, enabled = endpoint("narrowed"), endpoint("paused"), endpoint("enabled", status="paused")
+    wanting, refusing = endpoint("wanting", filter="$.n > 0"), endpoint("refusing", filter="$.n < 0")
+    restless = endpoint("restless", filter="$.n > 0")
+    with db.connection.transaction():
+        for n in (1, 2):
+            db.dispatch(payload=json.dumps({"n": n, "pad": "x" * 300_000}), ordering_key="k")
+        db.call("update_endpoint", narrowed, subscribed_events=["other"])
+        db.call("pause_endpoint", paused)
+        db.call("enable_endpoint", enabled)
+        db.call("update_endpoint", refusing, reset=["filter"])
+        for changed, filter in [(wanting, "$.n < 0"), (refusing, "$.n > 0"), (restless, "$.a"), (restless, "$.b")]:
+            db.call("update_endpoint", changed, filter=filter)
+    db.wait_for_states(succeeded=4, pending=2, blocked=2)
+    assert sorted(request.path for request in receiver.requests) == ["/narrowed"] * 2 + ["/wanting"] * 2
+    assert db.call("replay", enabled, "-infinity")[0] == 2

@@ -166,3 +166,20 @@ def test_the_listed_columns_stay_right_while_the_tables_cache_is_rebuilt(orders)
         writing.result()
     rows = orders.run("SELECT (payload::jsonb -> 'new') - 'id' AS row, count(*) FROM angarium.events GROUP BY 1")
     assert rows == [({"total": 5, "note": None}, 30000)]
+
+
+@pytest.mark.parametrize("name", ["a_before_the_watch", "z_after_it"])
+def test_a_rows_events_keep_the_order_of_its_writes_when_triggers_write_it_again(db, receiver, name):
+    db.endpoint(receiver.url())
+    db.run(f"""CREATE TABLE t (id int, step int, unsent int DEFAULT 0);
+               SELECT angarium.watch('t', 't', '{{id, step}}', ordering_column => 'id');
+               CREATE FUNCTION advance() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                   UPDATE t SET unsent = 1 WHERE unsent = 0;
+                   UPDATE t SET step = step + 1 WHERE step < 3;
+                   RETURN NULL;
+               END $$;
+               CREATE TRIGGER {name} AFTER INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION advance()""")
+    db.run("INSERT INTO t VALUES (1, 0), (2, 0)")
+    db.wait_for_states(succeeded=8)
+    rows = [request.json["data"]["new"] for request in receiver.requests]
+    assert [[row["step"] for row in rows if row["id"] == id] for id in (1, 2)] == [[0, 1, 2, 3]] * 2

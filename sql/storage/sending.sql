@@ -46,6 +46,11 @@ CREATE TABLE angarium_internal.endpoints (
     left_unverified boolean,
     -- When its allowance for response bodies will be full again.
     responses_refilled_at timestamptz,
+    -- The last filter that was replaced, for the events of its time that still wait for the routing worker.
+    former_filter jsonpath,
+    former_filter_selects boolean,
+    former_filter_since timestamptz,
+    former_filter_until timestamptz,
     PRIMARY KEY (id, owner)
 );
 CREATE INDEX endpoints_by_owner ON angarium_internal.endpoints (owner) WHERE NOT one_off;

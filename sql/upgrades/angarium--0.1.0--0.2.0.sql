@@ -37,7 +37,9 @@ $$;
 DO $$
 BEGIN
     EXECUTE 'ALTER TABLE angarium_internal.endpoints
-        ADD IF NOT EXISTS left_unverified boolean, ADD IF NOT EXISTS responses_refilled_at timestamptz';
+        ADD IF NOT EXISTS left_unverified boolean, ADD IF NOT EXISTS responses_refilled_at timestamptz,
+        ADD IF NOT EXISTS former_filter jsonpath, ADD IF NOT EXISTS former_filter_selects boolean,
+        ADD IF NOT EXISTS former_filter_since timestamptz, ADD IF NOT EXISTS former_filter_until timestamptz';
     EXECUTE 'ALTER TABLE angarium_internal.queue
         ADD IF NOT EXISTS was_cut_off boolean, ADD IF NOT EXISTS has_succeeded boolean';
     EXECUTE 'ALTER TABLE angarium_internal.installation ADD IF NOT EXISTS extension_id uuid';
@@ -89,4 +91,4 @@ BEGIN
 END
 $$;
 
-SELECT angarium_internal.note_watched_names(), angarium_internal.share_keys(), angarium_internal.wake_worker('deliver');
+SELECT angarium_internal.note_watched_names(NULL), angarium_internal.share_keys(), angarium_internal.wake_worker('deliver');

@@ -1,1 +1,1 @@
-SELECT angarium_internal.after_ddl($1::jsonb)
+SELECT angarium_internal.after_ddl(angarium_internal.mended_watches($1::jsonb))

@@ -1,11 +1,12 @@
 //! What angarium does about other commands in its database.
 
 use crate::pg::commands::{self, Command, Listener};
-use crate::pg::spi::{self, statement};
+use crate::pg::spi::{self, Spi, statement};
 use crate::pg::{catalog, citus, shared, table};
 use crate::workers::{self, Duty};
 
 statement!(NOTE_LOAD = "note_load.sql");
+statement!(NOTE_NAMES = "note_names.sql");
 statement!(BEFORE_DDL = "before_ddl.sql");
 statement!(AFTER_DDL = "after_ddl.sql");
 
@@ -21,7 +22,7 @@ fn is_installed() -> bool {
 }
 
 fn before(command: Command) -> Option<String> {
-    let (table, cascades) = match command {
+    let (table, columns) = match command {
         Command::NeedsAlone(database) => {
             shared::roster().dismiss(database);
             return None;
@@ -38,15 +39,29 @@ fn before(command: Command) -> Option<String> {
             spi::connect_as_superuser(|spi| drop(spi.run(&NOTE_LOAD, &[])));
             return None;
         }
-        Command::ChangesColumns(table) => (Some(table), false),
-        Command::Removes { cascades } => (None, cascades),
+        Command::Renames(table) => {
+            spi::connect_as_superuser(|spi| drop(spi.run(&NOTE_NAMES, &[spi.arg(table)])));
+            return None;
+        }
+        Command::ChangesOwners => return Some("[]".to_owned()),
+        Command::ChangesColumns(table, columns) => {
+            // The command's own lock, so that nothing comes between the look and the change.
+            catalog::lock_table_alone(table);
+            (Some(table), columns)
+        }
+        Command::Cascades => (None, Vec::new()),
     };
-    spi::connect_as_superuser(|spi| spi.run(&BEFORE_DDL, &[spi.arg(table), spi.arg(cascades)]).one().get())
+    at_latest_commit(|spi| spi.run(&BEFORE_DDL, &[spi.arg(table), spi.array(&columns)]).one().get())
 }
 
 fn after(watches: &str) {
     // The command may have dropped the extension.
     if is_installed() {
-        spi::connect_as_superuser(|spi| drop(spi.run(&AFTER_DDL, &[spi.arg(watches)])));
+        at_latest_commit(|spi| drop(spi.run(&AFTER_DDL, &[spi.arg(watches)])));
     }
+}
+
+/// DDL acts on the catalogs as they are now, which the transaction's snapshot may not show.
+fn at_latest_commit<R>(work: impl FnOnce(&Spi) -> R) -> R {
+    spi::connect_as_superuser(|spi| spi.at_latest_commit(work))
 }

@@ -35,11 +35,6 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// As a stored event has it. Its schema was checked then.
-    pub fn at_dispatch(wire_type: Option<&str>) -> Self {
-        Self { wire_type: wire_type.map(str::to_owned), revision: Uuid::nil() }
-    }
-
     pub fn find(name: &str) -> Option<Self> {
         let mut found = None;
         table::find(&BY_NAME, name, [c"wire_type", c"revision"], |mut row| {

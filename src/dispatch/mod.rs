@@ -3,6 +3,7 @@
 mod catalogue;
 mod filter;
 mod mute;
+mod overtaking;
 mod payload;
 mod recipients;
 mod replica;
@@ -80,7 +81,7 @@ fn dispatch_checked(
         let payload = Payload::own(payload, memory);
         let event = Event { idempotency_key, deliver_at, ordering_key, ..Event::new(event, payload, owner) };
         let event = Event { owner: &owner::as_stored(owner), ..event };
-        event.queue(event.subscribers(), false, || from_sql(id));
+        event.queue(event.subscribers(), || from_sql(id));
     });
 }
 
@@ -125,23 +126,18 @@ impl<'a> Event<'a> {
                 "Dispatch from the coordinator, or leave endpoints out.",
             ),
         };
-        self.queue(recipients, chosen.is_some(), Uuid::now_v7)
+        self.queue(recipients, Uuid::now_v7)
     }
 
     fn subscribers(&self) -> Recipients {
-        let recipients = Recipients::subscribed(self, None, Effort::Brief);
-        if recipients.undecided.is_empty() || routing::is_available() {
+        let recipients = Recipients::subscribed(self, Effort::Brief);
+        if recipients.waiting.is_empty() || routing::is_available() {
             return recipients;
         }
-        Recipients::subscribed(self, None, Effort::Full { turn: Duration::MAX })
+        Recipients::subscribed(self, Effort::Full { turn: Duration::MAX })
     }
 
-    fn queue(
-        &self,
-        mut recipients: Recipients,
-        are_chosen: bool,
-        new_id: impl FnOnce() -> Uuid,
-    ) -> Option<Uuid> {
+    fn queue(&self, mut recipients: Recipients, new_id: impl FnOnce() -> Uuid) -> Option<Uuid> {
         let id = (!recipients.is_empty()).then(new_id);
         let first = self.idempotency_key.map_or(id, |key| store::first_with_key(self.owner, key, id));
         let Some(id) = id.filter(|_| first == id) else { return first };
@@ -150,8 +146,8 @@ impl<'a> Event<'a> {
         }
         let stored = store::store_event(self, id, &recipients);
         stored.deliver_to(&recipients, false, self.payload.memory);
-        if !recipients.undecided.is_empty() {
-            routing::postpone(&stored, &recipients, are_chosen);
+        if !recipients.waiting.is_empty() {
+            routing::postpone(&stored, &recipients);
         }
         first
     }

@@ -3,11 +3,11 @@
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
-use crate::pg::{callers, catalog, role, transaction};
+use crate::pg::{callers, catalog, role, transaction, trigger};
 use crate::settings;
 
-pub fn applies_to(table_owner: Oid) -> bool {
-    settings::is_muted() && may_mute(callers::first(), table_owner)
+pub fn applies_to(trigger: &PgTrigger<'_>) -> bool {
+    settings::is_muted() && trigger::table_owners(trigger).any(|owner| may_mute(callers::first(), owner))
 }
 
 #[pg_extern(sql = false)]

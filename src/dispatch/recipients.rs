@@ -7,7 +7,10 @@ use uuid::Uuid;
 
 use super::Event;
 use super::filter::{Effort, Filters, Verdict};
+use super::store::Stored;
 use crate::owner::ENDPOINTS_BY_OWNER;
+use crate::pg::datum::Time;
+use crate::pg::jsonb::Path;
 use crate::pg::table;
 
 #[derive(Default)]
@@ -15,22 +18,34 @@ pub struct Recipients {
     pub enabled: Vec<Uuid>,
     /// These get no delivery, until a replay.
     pub off: Vec<Uuid>,
-    /// These are left to the routing worker.
-    pub undecided: Vec<Uuid>,
     /// These get a delivery that has ended already, with the reason why it could not be sent.
     pub blocked: Vec<(Uuid, String)>,
+    pub waiting: Waiting,
+}
+
+/// The endpoints that are left to the routing worker, as they were when the event was dispatched.
+#[derive(Default)]
+pub struct Waiting {
+    /// These want the event, and only await their turn.
+    pub decided: Vec<Uuid>,
+    pub undecided: Vec<Uuid>,
+    /// Those of both that were not enabled.
+    pub off: Vec<Uuid>,
+}
+
+impl Waiting {
+    pub fn is_empty(&self) -> bool {
+        self.decided.is_empty() && self.undecided.is_empty()
+    }
 }
 
 impl Recipients {
-    /// Those that subscribe, and whose filters want it. `among` leaves all others out.
-    pub fn subscribed(event: &Event<'_>, among: Option<&FxHashSet<Uuid>>, effort: Effort) -> Self {
+    /// Those that subscribe, and whose filters want it.
+    pub fn subscribed(event: &Event<'_>, effort: Effort) -> Self {
         let (mut recipients, mut filters) = (Self::default(), Filters::new(&event.payload, effort));
         let columns = [c"id", c"status", c"subscribed_events", c"filter", c"filter_selects"];
         table::find(&ENDPOINTS_BY_OWNER, event.owner, columns, |mut row| {
-            let (id, status) = (row.get(), row.get());
-            if among.is_some_and(|among| !among.contains(&id)) {
-                return;
-            }
+            let (id, is_enabled) = (row.get(), row.get::<&str>() == "enabled");
             let patterns: Vec<&str> = row.get();
             let covers = |name| patterns.iter().any(|pattern| event::matches(pattern, name));
             if !covers(event.name) && !event.wire_type().is_some_and(covers) {
@@ -41,43 +56,77 @@ impl Recipients {
                 (Ok(()), None) => Verdict::Wanted,
                 (Ok(()), Some(filter)) => filters.ask(&filter, row.get()),
             };
-            match verdict {
-                Verdict::Wanted => recipients.add(id, status),
-                Verdict::Unwanted => {}
-                Verdict::Undecided => recipients.undecided.push(id),
-                Verdict::Failed(why) => recipients.blocked.push((id, why)),
-            }
+            recipients.add(id, is_enabled, verdict);
         });
         recipients
     }
 
-    /// Those of `chosen` that exist, whatever they subscribe to.
-    pub fn among(owner: &str, chosen: &FxHashSet<Uuid>) -> Self {
+    /// Those of `waiting` that still exist. Each is asked by the filter that it had when the event was made.
+    pub fn routed(event: &Stored<'_>, waiting: Waiting, mut filters: Filters<'_, '_>) -> Self {
         let mut recipients = Self::default();
-        table::find(&ENDPOINTS_BY_OWNER, owner, [c"id", c"status"], |mut row| {
-            if let Some(&id) = chosen.get(&row.get::<Uuid>()) {
-                recipients.add(id, row.get());
-            }
+        let [decided, undecided, off] =
+            [waiting.decided, waiting.undecided, waiting.off].map(FxHashSet::from_iter);
+        let columns = [
+            c"id",
+            c"filter",
+            c"filter_selects",
+            c"former_filter",
+            c"former_filter_selects",
+            c"former_filter_since",
+            c"former_filter_until",
+        ];
+        table::find(&ENDPOINTS_BY_OWNER, event.owner, columns, |mut row| {
+            let id: Uuid = row.get();
+            let verdict = if decided.contains(&id) {
+                Verdict::Wanted
+            } else if undecided.contains(&id) {
+                let mut filter = || row.get::<Option<Path<'_>>>().zip(row.get::<Option<bool>>());
+                let (current, former) = (filter(), filter());
+                let mut is_later = || row.get::<Option<Time>>().is_some_and(|at| at > event.created_at);
+                match (is_later(), if is_later() { former } else { current }) {
+                    (true, _) => {
+                        Verdict::Failed("the endpoint's filter was replaced twice before it was asked".into())
+                    }
+                    (false, Some((filter, selects))) => filters.ask(&filter, selects),
+                    (false, None) => Verdict::Wanted,
+                }
+            } else {
+                Verdict::Unwanted
+            };
+            recipients.add(id, !off.contains(&id), verdict);
         });
         recipients
     }
 
     pub fn chosen(owner: &str, chosen: &[Uuid]) -> Result<Self, Refusal> {
-        let mut strangers = chosen.iter().copied().collect();
-        let recipients = Self::among(owner, &strangers);
-        recipients.enabled.iter().chain(&recipients.off).for_each(|id| _ = strangers.remove(id));
+        let (mut recipients, mut strangers) = (Self::default(), FxHashSet::from_iter(chosen.iter().copied()));
+        table::find(&ENDPOINTS_BY_OWNER, owner, [c"id", c"status"], |mut row| {
+            if let Some(id) = strangers.take(&row.get::<Uuid>()) {
+                recipients.add(id, row.get::<&str>() == "enabled", Verdict::Wanted);
+            }
+        });
         let Some(stranger) = strangers.iter().next() else { return Ok(recipients) };
         let message = format!("endpoint {stranger} does not exist for owner {owner:?}");
         Err(Refusal::invalid(message, "Pass the owner that the endpoints belong to."))
     }
 
-    fn add(&mut self, id: Uuid, status: &str) {
-        if status == "enabled" { &mut self.enabled } else { &mut self.off }.push(id);
+    fn add(&mut self, id: Uuid, is_enabled: bool, verdict: Verdict) {
+        match verdict {
+            Verdict::Wanted if is_enabled => self.enabled.push(id),
+            Verdict::Wanted => self.off.push(id),
+            Verdict::Unwanted => {}
+            Verdict::Undecided => {
+                self.waiting.undecided.push(id);
+                self.waiting.off.extend((!is_enabled).then_some(id));
+            }
+            Verdict::Failed(why) => self.blocked.push((id, why)),
+        }
     }
 
     /// Leaves to the worker also those that were decided.
     pub fn postpone(&mut self) {
-        self.undecided.extend(self.enabled.drain(..).chain(self.off.drain(..)));
+        self.waiting.off.extend(&self.off);
+        self.waiting.decided.extend(self.enabled.drain(..).chain(self.off.drain(..)));
     }
 
     pub fn delivery_count(&self) -> usize {
@@ -85,6 +134,6 @@ impl Recipients {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.delivery_count() == 0 && self.off.is_empty() && self.undecided.is_empty()
+        self.delivery_count() == 0 && self.off.is_empty() && self.waiting.is_empty()
     }
 }

@@ -3,18 +3,14 @@
 //! An event that waits for it has a row in `unrouted`. While one with an ordering key does, later
 //! events with that key wait there too, so that none reaches the queue ahead of it.
 
-use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
 use pgrx::prelude::*;
-use rustc_hash::FxHashSet;
 use uuid::Uuid;
 
-use super::Event;
-use super::catalogue::Definition;
-use super::filter::Effort;
+use super::filter::{Effort, Filters};
 use super::payload::Payload;
-use super::recipients::Recipients;
+use super::recipients::{Recipients, Waiting};
 use super::store::Stored;
 use crate::pg::datum::JsonText;
 use crate::pg::spi::{self, Spi, statement};
@@ -53,15 +49,15 @@ pub(super) fn holds_back(owner: &str, ordering_key: &str) -> bool {
     is_available() && table::has_committed_row(&LINES, [owner, ordering_key])
 }
 
-/// `are_chosen` says that the caller named the endpoints, so that only their turn is awaited.
-pub(super) fn postpone(event: &Stored<'_>, recipients: &Recipients, are_chosen: bool) {
+pub(super) fn postpone(event: &Stored<'_>, recipients: &Recipients) {
     let is_wanted = recipients.delivery_count() > 0 || !recipients.off.is_empty();
     spi::connect_as_superuser(|spi| {
         let (id, owner, key) = (spi.arg(event.id), spi.arg(event.owner), spi.arg(event.ordering_key));
-        let flags = (spi.arg(are_chosen), spi.arg(is_wanted));
+        let Waiting { decided, undecided, off } = &recipients.waiting;
+        let [decided, undecided, off] = [decided, undecided, off].map(|ids| spi.array(ids));
         spi.run(
             &POSTPONE,
-            &[id, owner, key, spi.arg(event.ordinal), spi.array(&recipients.undecided), flags.0, flags.1],
+            &[id, owner, key, spi.arg(event.ordinal), decided, undecided, off, spi.arg(is_wanted)],
         );
     });
     workers::wake_at_commit(Duty::Route);
@@ -107,8 +103,8 @@ fn take_turn(shift: &mut Shift, owner: String) -> Option<Duration> {
 /// Returns false if the owner has no event that can be taken.
 fn route_next(spi: &Spi, owner: &str) -> bool {
     let Some(mut row) = spi.run(&TAKE, &[spi.arg(owner)]).next() else { return false };
-    let (id, are_chosen): (Uuid, bool) = (row.get(), row.get());
-    let among: FxHashSet<Uuid> = row.get::<Vec<Uuid>>().into_iter().collect();
+    let id: Uuid = row.get();
+    let waiting = Waiting { decided: row.get(), undecided: row.get(), off: row.get() };
     let mut recipients = Recipients::default();
     if let Some(mut row) = spi.run(&LOAD_EVENT, &[spi.arg(id), spi.arg(owner)]).next() {
         let stored = Stored {
@@ -121,19 +117,18 @@ fn route_next(spi: &Spi, owner: &str) -> bool {
             ordering_key: row.get(),
             ordinal: row.get(),
         };
-        let (wire_type, json): (Option<&str>, JsonText<'_>) = (row.get(), row.get());
+        let json: JsonText<'_> = row.get();
         let payload =
             Payload::own(str::from_utf8(&json).expect("the database's encoding is UTF8"), spi.memory());
-        let definition = OnceCell::from(Some(Definition::at_dispatch(wire_type)));
-        let event = Event { definition, ..Event::new(stored.name, payload, owner) };
-        recipients = match are_chosen {
-            true => Recipients::among(owner, &among),
-            false => Recipients::subscribed(&event, Some(&among), Effort::Full { turn: TURN }),
-        };
+        recipients =
+            Recipients::routed(&stored, waiting, Filters::new(&payload, Effort::Full { turn: TURN }));
         stored.deliver_to(&recipients, false, spi.memory());
     }
     let (added, is_missed) =
         (spi.arg(recipients.delivery_count() as i32), spi.arg(!recipients.off.is_empty()));
-    spi.run(&CONCLUDE, &[spi.arg(id), spi.arg(owner), spi.array(&recipients.undecided), added, is_missed]);
+    spi.run(
+        &CONCLUDE,
+        &[spi.arg(id), spi.arg(owner), spi.array(&recipients.waiting.undecided), added, is_missed],
+    );
     true
 }

@@ -98,7 +98,7 @@ pub fn store_event<'a>(event: &Event<'a>, id: Uuid, recipients: &Recipients) -> 
 }
 
 impl Stored<'_> {
-    /// Writes the rows for all but the undecided recipients. Returns the ids of the queued deliveries.
+    /// Writes the rows for all but the waiting recipients. Returns the ids of the queued deliveries.
     pub fn deliver_to(&self, recipients: &Recipients, force: bool, memory: &Memory) -> Vec<Uuid> {
         if !recipients.off.is_empty() {
             let rows = recipients.off.iter().map(|endpoint| [memory.field(c"endpoint_id", endpoint)]);

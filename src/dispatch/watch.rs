@@ -4,9 +4,10 @@ use std::convert::Infallible;
 
 use angarium_core::text;
 use pgrx::prelude::*;
+use uuid::Uuid;
 
 use super::payload::{self, Payload};
-use super::{Event, mute};
+use super::{Event, mute, overtaking};
 use crate::owner;
 use crate::pg::memory;
 use crate::pg::trigger::{self, Record};
@@ -25,24 +26,32 @@ struct Watch<'a> {
 fn on_watched_write<'a>(
     trigger: &'a PgTrigger<'a>,
 ) -> Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, Infallible> {
-    if mute::applies_to(trigger::table_owner(trigger)) {
+    if mute::applies_to(trigger) {
         return Ok(None);
     }
     let arguments = trigger.extra_args().unwrap_or_default();
     // The write goes on, and health() reports the watch.
     let Some(watch) = Watch::read(trigger, &arguments) else { return Ok(None) };
     let (old, new) = trigger::records(trigger);
-    match (old.and_then(|old| watch.owned(old)), new.and_then(|new| watch.owned(new))) {
+    let events = match (old.and_then(|old| watch.owned(old)), new.and_then(|new| watch.owned(new))) {
         (Some((old, was)), Some((new, owner))) if was == owner => {
-            if !watch.columns[..watch.names.len()].iter().all(|&column| old.agrees_with(new, column)) {
-                watch.dispatch("updated", &owner, &[("new", new), ("old", old)]);
-            }
+            let is_same =
+                watch.columns[..watch.names.len()].iter().all(|&column| old.agrees_with(new, column));
+            [
+                None,
+                (!is_same)
+                    .then(|| watch.dispatch("updated", &owner, &[("new", new), ("old", old)]))
+                    .flatten(),
+            ]
         }
         // A row that changes hands leaves one owner and comes to the other.
-        (old, new) => {
-            old.inspect(|(old, owner)| watch.dispatch("deleted", owner, &[("old", *old)]));
-            new.inspect(|(new, owner)| watch.dispatch("created", owner, &[("new", *new)]));
-        }
+        (old, new) => [
+            old.and_then(|(old, owner)| watch.dispatch("deleted", &owner, &[("old", old)])),
+            new.and_then(|(new, owner)| watch.dispatch("created", &owner, &[("new", new)])),
+        ],
+    };
+    if watch.ordering_column.is_some() {
+        overtaking::restore_order(events.into_iter().flatten().collect(), old, new);
     }
     Ok(None)
 }
@@ -70,7 +79,7 @@ impl<'a> Watch<'a> {
         Some((record, memory::current(|memory| owner::as_stored(owner::spell(owner, memory)).into_owned())))
     }
 
-    fn dispatch(&self, verb: &str, owner: &str, records: &[(&str, Record<'_>)]) {
+    fn dispatch(&self, verb: &str, owner: &str, records: &[(&str, Record<'_>)]) -> Option<Uuid> {
         let write = || {
             let sent = &self.columns[..self.names.len()];
             let values =
@@ -89,6 +98,6 @@ impl<'a> Watch<'a> {
             let ordering_key = key.map(|key| text::cut(key.to_text(memory), text::MAX_NAME_CHARS));
             Event { ordering_key, ..Event::new(&name, Payload::deferred(&write, memory), owner) }
                 .dispatch(None)
-        });
+        })
     }
 }

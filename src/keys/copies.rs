@@ -3,6 +3,8 @@
 //! Each database keeps a copy of the file in a table that is not dumped. It is sealed under a secret
 //! from the control file, so a standby can open it, and whoever has only the WAL or a dump cannot.
 
+use std::time::{Duration, Instant};
+
 use angarium_core::keyring::{Keyring, Purpose};
 use angarium_core::refusal::{Kind, Refusal};
 use pgrx::prelude::*;
@@ -10,11 +12,13 @@ use uuid::Uuid;
 
 use crate::pg::spi::{self, Spi, statement};
 use crate::pg::{catalog, error, process, table, transaction};
-use crate::server;
+use crate::{server, settings};
 
 statement!(LIST = "list_copies.sql");
 statement!(ADD = "add_copy.sql");
 statement!(REMOVE = "remove_copies.sql");
+
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Copy {
     id: Uuid,
@@ -24,17 +28,35 @@ struct Copy {
 }
 
 #[pg_extern(sql = false)]
-fn share_keys(forget_older: bool) {
+pub fn share_keys(forget_older: bool) {
     spi::connect(|spi| share(spi, forget_older));
 }
 
-/// For a worker that starts, as after a promotion. A standby that is away must not hold it up.
-pub fn share_at_start() {
-    // If a lock is in the way, the next worker tries again.
-    let _ = transaction::run(|| {
-        transaction::commit_asynchronously();
-        catalog::lock_extension().inspect(|_| share_keys(false));
-    });
+/// Keeps the copy in step with the file, which an operator can change at any time.
+#[derive(Default)]
+pub struct Keeper {
+    looked_at: Option<Instant>,
+    /// The keys that the file had when they were last shared.
+    shared: Option<Vec<[u8; 8]>>,
+}
+
+impl Keeper {
+    /// Call it between transactions. A standby that is away does not hold it up.
+    pub fn look(&mut self) {
+        if self.looked_at.is_some_and(|at| at.elapsed() < LOOK_INTERVAL) {
+            return;
+        }
+        self.looked_at = Some(Instant::now());
+        let in_file =
+            Some(Keyring::read(&settings::key_file()).map(|keys| keys.key_ids()).unwrap_or_default());
+        let try_to_share = || {
+            transaction::commit_asynchronously();
+            catalog::lock_extension().inspect(|_| share_keys(false));
+        };
+        if in_file != self.shared && transaction::run(try_to_share).is_ok() {
+            self.shared = in_file;
+        }
+    }
 }
 
 /// Adds the keys of other servers' copies to the file, and on a primary brings the copy up to date.

@@ -50,7 +50,10 @@ fn binding(row: pgrx::Uuid, purpose: &str) -> (Uuid, Purpose) {
 #[pg_extern(sql = false)]
 fn seal(row: pgrx::Uuid, purpose: &str, plain: &str) -> Vec<u8> {
     let (row, purpose) = binding(row, purpose);
-    ensure_key_file().and_then(|()| read()?.seal(row, purpose, plain)).or_raise()
+    let sealed = ensure_key_file().and_then(|()| read()?.seal(row, purpose, plain)).or_raise();
+    // The key must reach a standby no later than what it sealed.
+    copies::share_keys(false);
+    sealed
 }
 
 #[pg_extern(sql = false)]

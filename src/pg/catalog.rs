@@ -120,14 +120,25 @@ pub(super) fn owns_database(database: Oid) -> bool {
     }
 }
 
-/// False also if it is gone.
-pub(super) fn owns_table(table: Oid) -> bool {
+pub(super) fn table_owner(table: Oid) -> Option<Oid> {
     // SAFETY: the cached row is read while it is pinned.
     unsafe {
         read_cached(pg_sys::SysCacheIdentifier::RELOID, table, |row: *mut pg_sys::FormData_pg_class| {
-            pg_sys::has_privs_of_role(pg_sys::GetUserId(), (*row).relowner)
+            Some((*row).relowner)
         })
     }
+}
+
+/// False also if it is gone.
+pub(super) fn owns_table(table: Oid) -> bool {
+    // SAFETY: a catalog look-up inside a transaction.
+    table_owner(table).is_some_and(|owner| unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), owner) })
+}
+
+/// The lock of ALTER TABLE.
+pub fn lock_table_alone(table: Oid) {
+    // SAFETY: called inside a transaction, to whose end the lock is kept.
+    unsafe { pg_sys::LockRelationOid(table, pg_sys::AccessExclusiveLock as _) }
 }
 
 /// Whether the current user may pass the database as a TEMPLATE.
@@ -150,16 +161,16 @@ pub(super) fn may_copy_database(database: Oid) -> bool {
 
 /// # Safety
 /// `Row` is the struct of the catalog that `cache` indexes by OID.
-unsafe fn read_cached<Row>(
+unsafe fn read_cached<Row, T: Default>(
     cache: pg_sys::SysCacheIdentifier::Type,
     key: Oid,
-    read: impl Fn(*mut Row) -> bool,
-) -> bool {
+    read: impl Fn(*mut Row) -> T,
+) -> T {
     // SAFETY: as promised by the caller.
     unsafe {
         let tuple = pg_sys::SearchSysCache1(cache as _, key.into());
         if tuple.is_null() {
-            return false;
+            return T::default();
         }
         let value = read(pg_sys::heap_tuple_get_struct(tuple));
         pg_sys::ReleaseSysCache(tuple);

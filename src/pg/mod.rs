@@ -21,6 +21,7 @@ pub mod role;
 pub mod session;
 pub mod shared;
 pub mod spi;
+mod statements;
 pub mod table;
 mod text_size;
 pub mod timeout;

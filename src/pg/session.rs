@@ -1,8 +1,12 @@
 //! What kind of session this is.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 
 use pgrx::pg_sys;
+
+use super::datum::Time;
+use super::{catalog, transaction};
 
 // replication/logicalworker.h, which pgrx does not bind. It only compares a pointer.
 unsafe extern "C" {
@@ -13,8 +17,25 @@ pub fn is_logical_replication_worker() -> bool {
     IsLogicalWorker()
 }
 
-/// Every dump begins with these three settings, whichever program restores it. No application runs with all of them.
-pub fn is_restoring_dump() -> bool {
+thread_local! {
+    /// When the last transaction began that loaded a dump's rows.
+    static LOADING: Cell<Time> = const { Cell::new(Time::EARLIEST) };
+}
+
+pub fn is_loading_dump() -> bool {
+    LOADING.get() == transaction::began_at()
+}
+
+/// For a client's own COPY or INSERT under a dump's settings. It is noted now, as a trigger can have other settings.
+pub(super) fn note_load_into(table: pg_sys::Oid) {
+    // Anyone can make those settings, and not everyone who writes a table may silence it.
+    if catalog::owns_table(table) {
+        LOADING.set(transaction::began_at());
+    }
+}
+
+/// Every dump begins with these three, whichever program restores it.
+pub(super) fn has_dump_settings() -> bool {
     // SAFETY: plain reads on the main thread. The search path is always a C string.
     unsafe {
         !pg_sys::check_function_bodies

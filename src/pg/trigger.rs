@@ -5,6 +5,7 @@ use std::ffi::CString;
 use pgrx::pg_sys::{self, Datum};
 use pgrx::{PgTrigger, PgTupleDesc};
 
+use super::catalog;
 use super::datum::Column;
 use super::memory::Memory;
 use super::value::Value;
@@ -14,6 +15,10 @@ pub struct Record<'a> {
     tuple: &'a pg_sys::HeapTupleData,
     description: pg_sys::TupleDesc,
 }
+
+/// Where a version of a row is stored.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Version(pg_sys::Oid, [u16; 3]);
 
 /// The row before the write, and after it.
 pub fn records<'a>(trigger: &PgTrigger<'a>) -> (Option<Record<'a>>, Option<Record<'a>>) {
@@ -28,9 +33,22 @@ pub fn records<'a>(trigger: &PgTrigger<'a>) -> (Option<Record<'a>>, Option<Recor
     }
 }
 
-pub fn table_owner(trigger: &PgTrigger<'_>) -> pg_sys::Oid {
-    // SAFETY: the table is open while its trigger runs.
-    unsafe { (*(*trigger.trigger_data().tg_relation).rd_rel).relowner }
+/// The table's owner, and for a partition that of the whole table.
+pub fn table_owners(trigger: &PgTrigger<'_>) -> impl Iterator<Item = pg_sys::Oid> {
+    // SAFETY: the table is open while its trigger runs. The function takes a regclass, and gives one or NULL.
+    let (own, root) = unsafe {
+        let table = &*trigger.trigger_data().tg_relation;
+        let root =
+            pgrx::direct_function_call::<pg_sys::Oid>(pg_sys::pg_partition_root, &[Some(table.rd_id.into())]);
+        ((*table.rd_rel).relowner, root)
+    };
+    std::iter::once(own).chain(root.and_then(catalog::table_owner))
+}
+
+/// Whether the running trigger was fired by a statement of another one.
+pub fn is_nested() -> bool {
+    // SAFETY: the function takes nothing, and gives an integer.
+    unsafe { pgrx::direct_function_call::<i32>(pg_sys::pg_trigger_depth, &[]) > Some(1) }
 }
 
 /// The `UPDATE OF` list of the table's other trigger with this function.
@@ -51,6 +69,16 @@ unsafe extern "C-unwind" {
 }
 
 impl<'a> Record<'a> {
+    pub fn version(self) -> Version {
+        let pg_sys::ItemPointerData { ip_blkid: block, ip_posid } = self.tuple.t_self;
+        Version(self.tuple.t_tableOid, [block.bi_hi, block.bi_lo, ip_posid])
+    }
+
+    pub fn is_from_this_transaction(self) -> bool {
+        // SAFETY: a trigger's row is a heap tuple, with its header.
+        unsafe { pg_sys::TransactionIdIsCurrentTransactionId((*self.tuple.t_data).t_choice.t_heap.t_xmin) }
+    }
+
     fn datum(self, column: i16) -> Option<Datum> {
         let (tuple, mut is_null) = (std::ptr::from_ref(self.tuple).cast_mut(), false);
         // SAFETY: the tuple has this description, and a column that it lacks reads as NULL.

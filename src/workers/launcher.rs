@@ -8,9 +8,9 @@ use pgrx::bgworkers::{BackgroundWorkerBuilder, BackgroundWorkerStatus, DynamicBa
 use pgrx::prelude::*;
 
 use super::roster::{Duty, Post, Pressure, Roster};
-use crate::keys;
 use crate::pg::datum::Time;
 use crate::pg::{catalog, error, memory, process, shared, transaction};
+use crate::{keys, server};
 
 /// A worker that fails is started again no more often than this.
 const RESTART_INTERVAL: Duration = Duration::from_secs(1);
@@ -39,6 +39,7 @@ pub fn register() {
 pub extern "C-unwind" fn angarium_launcher_main(_argument: pg_sys::Datum) {
     process::handle_signals();
     process::connect(None);
+    server::confirm();
     // Made before it is needed, so that every base backup and standby has it.
     keys::ensure_key_file().unwrap_or_else(|why| error::log(PgLogLevel::WARNING, why));
 

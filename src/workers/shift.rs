@@ -10,7 +10,7 @@ use super::hold::Hold;
 use super::lingering::Lingering;
 use super::roster::{Duty, Post, Pressure, Seat};
 use super::share::Share;
-use crate::keys;
+use crate::keys::copies::Keeper;
 use crate::pg::datum::Time;
 use crate::pg::spi::{self, Spi};
 use crate::pg::transaction::{self, Aborted};
@@ -39,6 +39,7 @@ pub struct Shift {
     last_error: Option<Aborted>,
     hold: Option<Hold>,
     free_until: Instant,
+    key_keeper: Option<Keeper>,
 }
 
 impl Shift {
@@ -58,8 +59,9 @@ impl Shift {
             return None;
         };
         // After a restart the launcher sends only the first, to see whether the extension is here.
-        if post == Post::first(post.database, Duty::Deliver) {
-            keys::copies::share_at_start();
+        let mut key_keeper = (post == Post::first(post.database, Duty::Deliver)).then(Keeper::default);
+        if let Some(keeper) = &mut key_keeper {
+            keeper.look();
             (1..post.duty.workers()).for_each(|number| shared::roster().wake(Post { number, ..post }));
         }
         Some(Self {
@@ -77,6 +79,7 @@ impl Shift {
             last_error: None,
             hold: None,
             free_until: Instant::now(),
+            key_keeper,
         })
     }
 
@@ -101,6 +104,7 @@ impl Shift {
     }
 
     pub fn transaction_without_backoff<R>(&mut self, work: impl FnOnce(&Spi) -> R) -> Option<R> {
+        self.key_keeper.iter_mut().for_each(Keeper::look);
         self.seat.clear_woken();
         let outcome = transaction::run(|| {
             let unless_held = |spi: &Spi| {

@@ -50,19 +50,18 @@ impl Stamp {
 }
 
 impl Origin {
-    /// Reads the directory's file, and writes it anew if there was none or it was copied. A standby is a
-    /// copy that may take its primary's place, so it is not marked. The error is that of writing.
-    pub fn identify(directory: &Path, is_standby: bool) -> (Self, io::Result<()>) {
+    /// Reads the directory's file, and says whether that is right as it stands. A standby is a copy that
+    /// may take its primary's place, so it is not marked.
+    pub fn identify(directory: &Path, is_standby: bool) -> (Self, bool) {
         let copied_at = match Self::read(directory) {
-            Some((origin, true)) => return (origin, Ok(())),
+            Some((origin, true)) => return (origin, true),
             Some((origin, false)) if is_standby => origin.copied_at,
             Some(_) => Some(Timestamp::now()),
             None => None,
         };
         // This runs before the server forks, so it must not seed a generator.
         let id = Uuid::from_bytes(crate::keyring::random().unwrap_or_default());
-        let origin = Self { id, copied_at };
-        (origin, origin.write(directory))
+        (Self { id, copied_at }, false)
     }
 
     /// Also whether the file is the one that was written.
@@ -111,6 +110,14 @@ pub fn is_listed_host(list: &str, host: &str) -> bool {
 mod tests {
     use super::*;
 
+    fn start(directory: &Path, is_standby: bool) -> Origin {
+        let (origin, is_recorded) = Origin::identify(directory, is_standby);
+        if !is_recorded {
+            origin.write(directory).unwrap();
+        }
+        origin
+    }
+
     #[test]
     fn a_copy_is_marked_and_a_standby_or_a_moved_directory_is_not() {
         let folder = tempfile::tempdir().unwrap();
@@ -120,18 +127,18 @@ mod tests {
             fs::create_dir(to).and_then(|()| fs::copy(from.join(FILE), to.join(FILE))).unwrap()
         };
         fs::create_dir(&first).unwrap();
-        let original = Origin::identify(&first, false).0;
+        let original = start(&first, false);
         fs::rename(&first, &moved).unwrap();
-        assert_eq!((Origin::identify(&moved, false).0, original.copied_at), (original, None));
+        assert_eq!((start(&moved, false), original.copied_at), (original, None));
 
         copy_to(&moved, &copy);
-        let copied = Origin::identify(&copy, false).0;
-        assert!(copied.copied_at.is_some() && copied == Origin::identify(&copy, false).0);
+        let copied = start(&copy, false);
+        assert!(copied.copied_at.is_some() && copied == start(&copy, false));
 
         copy_to(&copy, &standby);
-        let following = Origin::identify(&standby, true).0;
+        let following = start(&standby, true);
         assert!(following.id != copied.id && following.copied_at == copied.copied_at);
-        assert_eq!(Origin::identify(&standby, false).0, following);
+        assert_eq!(start(&standby, false), following);
     }
 
     #[test]

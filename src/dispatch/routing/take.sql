@@ -1,6 +1,6 @@
 -- $1 the owner. Its oldest event, or else the first with that one's ordering key: two sessions' ids
 -- are in order only to the millisecond.
-SELECT event_id, are_chosen, endpoints FROM angarium_internal.unrouted
+SELECT event_id, decided, undecided, off FROM angarium_internal.unrouted
 WHERE owner = $1 AND event_id = (
     SELECT coalesce((SELECT event_id FROM angarium_internal.unrouted
                      WHERE owner = $1 AND ordering_key = oldest.ordering_key ORDER BY ordinal LIMIT 1), oldest.event_id)

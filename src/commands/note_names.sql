@@ -1,0 +1,1 @@
+SELECT angarium_internal.note_watched_names($1)

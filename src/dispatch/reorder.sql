@@ -1,0 +1,1 @@
+SELECT angarium_internal.reorder($1)

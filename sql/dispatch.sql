@@ -61,8 +61,9 @@ END
 $$;
 
 -- Has these events of the current transaction trade places in their lines, so that they go in the order given.
+-- Its plans may be made for empty tables, which one statement then fills.
 CREATE FUNCTION angarium_internal.reorder(events uuid[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     moved record;
 BEGIN

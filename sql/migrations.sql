@@ -1,13 +1,17 @@
 -- Carrying watches through users' migrations. The library calls these around a command that could break one.
 -- The STABLE ones read the catalogs, under the snapshot that the library gives them. The others only act.
 
--- The watches of a table and its descendants, or of all tables. `is_in_the_way` says that Postgres would
--- refuse to change the named columns for the sake of the list.
+-- The watches of a table and its descendants, of the tables of a composite type, or of all tables.
+-- `is_in_the_way` says that Postgres would refuse to change the named columns for the sake of the list.
 CREATE FUNCTION angarium_internal.endangered_watches(altered regclass, columns text[]) RETURNS jsonb
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     family oid[] := ARRAY(
-        WITH RECURSIVE tree (id) AS (SELECT altered::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id)
+        WITH RECURSIVE tree (id) AS (
+            SELECT altered::oid
+            UNION SELECT d.objid FROM pg_class c JOIN pg_depend d ON (d.refclassid, d.refobjid) = ('pg_type'::regclass, c.reltype)
+                  WHERE c.oid = altered AND c.relkind = 'c' AND d.classid = 'pg_class'::regclass AND d.objsubid = 0
+            UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id)
         TABLE tree);
 BEGIN
     RETURN (

@@ -60,7 +60,7 @@ def routes(api, endpoint, delivery):
 
 
 def test_an_endpoints_life(db, api):
-    made = create(api, name="One", subscribed_events=["a.*"], custom_headers={"X-Key": "hidden"}, status="x", owner=2)
+    made = create(api, name="One", subscribed_events=["a.*"], custom_headers={"X-Key": "hidden"})
     endpoint = made.json()["endpoint"]
     path, secret = f"/endpoints/{endpoint['id']}", endpoint.pop("signing_secret")
     assert (made.status_code, secret) == (201, db.call("signing_secret", endpoint["id"])[0])

@@ -94,6 +94,17 @@ def test_a_migration_that_waits_behind_another_keeps_the_watch(db, orders, isola
     assert problems(db) == []
 
 
+def test_a_migration_that_waits_behind_a_swap_changes_the_new_table(db, orders):
+    with db.another() as other, ThreadPoolExecutor() as pool:
+        with orders.connection.transaction():
+            orders.run("ALTER TABLE orders RENAME TO old; CREATE TABLE orders (LIKE old)")
+            orders.call("watch", "orders", "order", ["note"], owner_column="account")
+            waiting = pool.submit(other.run, "ALTER TABLE orders ALTER note TYPE text")
+            wait_for(lambda: db.run("SELECT FROM pg_locks WHERE relation = 'orders'::regclass AND NOT granted"))
+        waiting.result()
+    assert write(orders) == [{"note": None}]
+
+
 def test_a_change_to_an_unlisted_column_runs_no_other_command(db, orders):
     db.run("""CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'refused'; END $$;
               CREATE EVENT TRIGGER guard ON ddl_command_start WHEN TAG IN ('DROP TRIGGER') EXECUTE FUNCTION refuse()""")
@@ -101,9 +112,11 @@ def test_a_change_to_an_unlisted_column_runs_no_other_command(db, orders):
     assert write(orders) == [WHOLE]
 
 
-def test_a_typed_table_keeps_its_watch_when_its_type_loses_an_attribute(orders):
+def test_a_typed_table_keeps_its_watch_when_its_type_changes(orders):
     orders.run("CREATE TYPE shape AS (id int, account int, a text); CREATE TABLE typed OF shape")
     orders.call("watch", "typed", "typed", ["a", "id"], owner_column="account")
+    orders.run("ALTER TYPE shape ALTER ATTRIBUTE a TYPE varchar(9) CASCADE")
+    assert write(orders, "typed") == [{"a": None, "id": 1}]
     orders.run("ALTER TYPE shape DROP ATTRIBUTE a CASCADE")
     assert write(orders, "typed") == [{"id": 1}]
 

@@ -23,7 +23,7 @@ def api(db, method, path, attributes=None, **policy):
 def test_quotes_come_off_a_pattern_and_a_url(db):
     endpoint = db.endpoint(f" <{URL}>\n", "{'invoice.paid', “user.*”}")
     assert (stored(db, endpoint, "url"), stored(db, endpoint, "subscribed_events")) == (URL, ["invoice.paid", "user.*"])
-    for patterns in ("{'a.b, c.d'}", ['["a.b"]'], ["a.\u200bb"]):
+    for patterns in ("{'a.b, c.d'}", ['["a.b"]'], ["a.\u200bb"], ["a.%"], ["a.b;"]):
         with refused("22023", "event pattern"):
             db.endpoint(URL, patterns)
     for url in (f'{URL}"', f"{URL},", f"{URL} {URL}", f"{URL},{URL}", f"{URL}\u200b/a"):
@@ -63,7 +63,11 @@ def test_what_an_earlier_release_stored_keeps_working(db, owner):
 
 
 @pytest.mark.parametrize(
-    "option", [{"filter": "$.a"}, {"rate_limit": 5}, {"envelope": "raw"}, {"retry_schedule": "1s"}, {"secret": "s"}]
+    "option",
+    [
+        *({"filter": "$.a"}, {"rate_limit": 5}, {"envelope": "raw"}, {"retry_schedule": "1s"}, {"secret": "s"}),
+        *({"events": ["a"]}, {"status": "paused"}, {"owner": 2}),
+    ],
 )
 def test_an_option_that_the_token_may_not_set_is_a_422(db, option):
     endpoint = db.endpoint(URL, owner=1, filter="$.n > 1", rate_limit=0.5).id

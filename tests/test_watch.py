@@ -1,5 +1,6 @@
 """watch: a table's writes as events."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -183,3 +184,45 @@ def test_a_rows_events_keep_the_order_of_its_writes_when_triggers_write_it_again
     db.wait_for_states(succeeded=8)
     rows = [request.json["data"]["new"] for request in receiver.requests]
     assert [[row["step"] for row in rows if row["id"] == id] for id in (1, 2)] == [[0, 1, 2, 3]] * 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_series_of_writes_by_a_trigger_arrives_in_order(db, receiver, seed):
+    chance = random.Random(seed)
+    series = [chance.choices(["step = step + 1", "unsent = unsent + 1"], k=chance.randrange(5)) for _ in range(10)]
+    cases = "".join(
+        f"WHEN {id} THEN {''.join(f'UPDATE t SET {change} WHERE id = {id};' for change in changes)}"
+        f"DELETE FROM t WHERE id = {id} AND id % 2 = 0;"
+        for id, changes in enumerate(series)
+    )
+    db.endpoint(receiver.url())
+    db.run("""CREATE TABLE t (id int, step int DEFAULT 0, unsent int DEFAULT 0);
+              SELECT angarium.watch('t', 't', '{id, step}', ordering_column => 'id')""")
+    db.connection.execute(f"""
+        CREATE FUNCTION rewrite() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN CASE NEW.id {cases} END CASE; RETURN NULL; END $$;
+        CREATE TRIGGER a_first AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION rewrite();
+        INSERT INTO t SELECT generate_series(0, 9)""")
+    expected = {
+        id: [*range(changes.count("step = step + 1") + 1), *["deleted"] * (id % 2 == 0)]
+        for id, changes in enumerate(series)
+    }
+    db.wait_for_states(succeeded=sum(map(len, expected.values())))
+    arrived = {id: [] for id in expected}
+    for data in (request.json["data"] for request in receiver.requests):
+        arrived[data.get("new", data.get("old"))["id"]].append(data["new"]["step"] if "new" in data else "deleted")
+    assert arrived == expected
+
+
+@pytest.mark.one_server
+def test_reordering_a_bulk_write_reads_no_table_in_full(db):
+    db.endpoint("http://127.0.0.1/", status="paused")
+    db.run("VACUUM ANALYZE")
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, step int);
+              SELECT angarium.watch('t', 't', '{id, step}', ordering_column => 'id');
+              CREATE FUNCTION rewrite() RETURNS trigger LANGUAGE plpgsql
+                  AS $$ BEGIN UPDATE t SET step = 1 WHERE id = NEW.id; RETURN NULL; END $$;
+              CREATE TRIGGER a_first AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION rewrite()""")
+    with db.connection.transaction():
+        db.run("INSERT INTO t SELECT generate_series(1, 500)")
+        assert db.value("SELECT seq_tup_read FROM pg_stat_xact_all_tables WHERE relname = 'events'") == 0

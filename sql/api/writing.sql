@@ -49,20 +49,21 @@ RETURN (SELECT given || coalesce((
             WHERE given -> key = 'null'), '{}')
         FROM angarium_internal.api_member(body, 'endpoint', 'object', is_required => true) given);
 
--- The options, beyond those that every token may set, to which a request gives another value.
--- A client that sends back what it has read changes none.
+-- The keys, beyond those that every token may set, to which a request gives another value. One that is
+-- misspelt counts, or `events` would subscribe to everything. A client that sends back what it has read changes none.
 CREATE FUNCTION angarium_internal.api_changed_options(endpoint angarium_internal.endpoints, given jsonb) RETURNS SETOF text
 STABLE LANGUAGE sql
 BEGIN ATOMIC
-    SELECT option
-    FROM unnest('{filter, rate_limit, envelope, retry_schedule, retry_on, max_concurrency, open_timeout, http_timeout,
-                  signing, secret, signer, header_source, client_certificate, oauth}'::text[]) option
-    WHERE given -> option <> coalesce(
-        jsonb_build_object('filter', endpoint.filter, 'rate_limit', endpoint.rate_limit,
-                           'envelope', coalesce(endpoint.envelope, 'angarium')) -> option, 'null');
+    SELECT left(key, 64) FROM jsonb_each_text(given)
+    WHERE key <> ALL ('{url, name, subscribed_events, custom_headers, allow_private_network, allowed_networks, id, public_key,
+                        signing_secret, last_attempt_failed, consecutive_failures, status_changed_at, created_at, updated_at}'::text[])
+      AND CASE key WHEN 'rate_limit' THEN given -> key <> coalesce(to_jsonb(endpoint.rate_limit), 'null')
+          ELSE value IS DISTINCT FROM jsonb_build_object('filter', endpoint.filter, 'status', endpoint.status,
+              'owner', endpoint.owner, 'envelope', coalesce(endpoint.envelope, 'angarium')) ->> key END
+    LIMIT 20;
 END;
 
--- The endpoint with a request's attributes applied. null resets one, and unknown ones are ignored.
+-- The endpoint with a request's attributes applied. null resets one.
 CREATE FUNCTION angarium_internal.api_configure(
     token angarium_internal.tokens, endpoint angarium_internal.endpoints, body jsonb
 ) RETURNS angarium_internal.endpoints

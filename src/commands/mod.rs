@@ -44,11 +44,7 @@ fn before(command: Command) -> Option<String> {
             return None;
         }
         Command::ChangesOwners => return Some("[]".to_owned()),
-        Command::ChangesColumns(table, columns) => {
-            // The command's own lock, so that nothing comes between the look and the change.
-            catalog::lock_table_alone(table);
-            (Some(table), columns)
-        }
+        Command::ChangesColumns(table, columns) => (Some(table), columns),
         Command::Cascades => (None, Vec::new()),
     };
     at_latest_commit(|spi| spi.run(&BEFORE_DDL, &[spi.arg(table), spi.array(&columns)]).one().get())

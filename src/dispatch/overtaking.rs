@@ -16,29 +16,31 @@ use crate::pg::{citus, transaction};
 
 statement!(REORDER = "reorder.sql");
 
+/// What became of a version of a row that a trigger replaced: the events since, and the version that they led to.
+type Sequel = (Vec<Uuid>, Option<Version>);
+
 thread_local! {
-    /// When the transaction began; and for each version that a trigger has replaced, the events of all later ones.
-    static LATER: RefCell<(Time, FxHashMap<Version, Vec<Uuid>>)> = RefCell::new((Time::EARLIEST, FxHashMap::default()));
+    /// With the time at which their transaction began.
+    static SEQUELS: RefCell<(Time, FxHashMap<Version, Sequel>)> = RefCell::new((Time::EARLIEST, FxHashMap::default()));
 }
 
 /// `events` are those of one write, which replaced `old` with `new`.
 pub fn restore_order(mut events: Vec<Uuid>, old: Option<Record<'_>>, new: Option<Record<'_>>) {
-    let began = transaction::began_at();
-    let later = LATER.with_borrow_mut(|(known_at, later)| {
+    let (began, own_count) = (transaction::began_at(), events.len());
+    let may_overtake = old.filter(|old| old.is_from_this_transaction() && trigger::is_nested());
+    SEQUELS.with_borrow_mut(|(known_at, sequels)| {
         if *known_at != began {
-            (*known_at, *later) = (began, FxHashMap::default());
+            (*known_at, *sequels) = (began, FxHashMap::default());
         }
-        new.and_then(|new| later.remove(&new.version())).unwrap_or_default()
+        let mut latest = new.map(Record::version);
+        while let Some((later_events, later_version)) = latest.and_then(|version| sequels.remove(&version)) {
+            events.extend(later_events);
+            latest = later_version;
+        }
+        sequels.extend(may_overtake.map(|old| (old.version(), (events.clone(), latest))));
     });
-    let was_overtaken = !events.is_empty() && !later.is_empty();
-    events.extend(later);
     // An outbox has no ordinals, and the schema of 0.1.0 no such function.
-    if was_overtaken && !citus::is_internal_session() && routing::is_available() {
+    if (1..events.len()).contains(&own_count) && !citus::is_internal_session() && routing::is_available() {
         spi::connect_as_superuser(|spi| drop(spi.run(&REORDER, &[spi.array(&events)])));
-    }
-    if let Some(old) =
-        old.filter(|old| !events.is_empty() && old.is_from_this_transaction() && trigger::is_nested())
-    {
-        LATER.with_borrow_mut(|(_, later)| later.insert(old.version(), events));
     }
 }

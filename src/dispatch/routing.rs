@@ -15,7 +15,7 @@ use super::store::Stored;
 use crate::pg::datum::JsonText;
 use crate::pg::spi::{self, Spi, statement};
 use crate::pg::table::{self, Index};
-use crate::pg::{process, transaction};
+use crate::pg::{guc, process, transaction};
 use crate::workers::{self, Duty, Rota, Shift};
 
 statement!(POSTPONE = "routing/postpone.sql");
@@ -75,6 +75,8 @@ pub fn wake_if_needed(spi: &Spi) {
 #[pg_guard]
 pub extern "C-unwind" fn angarium_routing_main(argument: pg_sys::Datum) {
     let Some(shift) = Shift::begin(argument, Duration::from_secs(10)) else { return };
+    // A plan may be made for empty tables, and has to stay right under a backlog.
+    [c"enable_seqscan", c"jit"].iter().for_each(|setting| guc::pin(setting, c"off"));
     let mut owners = Rota::<String>::default();
     workers::serve(shift, "waiting for events to route", |shift, _| {
         owners.step(shift, &NEXT_OWNER, take_turn)

@@ -135,12 +135,6 @@ pub(super) fn owns_table(table: Oid) -> bool {
     table_owner(table).is_some_and(|owner| unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), owner) })
 }
 
-/// The lock of ALTER TABLE.
-pub fn lock_table_alone(table: Oid) {
-    // SAFETY: called inside a transaction, to whose end the lock is kept.
-    unsafe { pg_sys::LockRelationOid(table, pg_sys::AccessExclusiveLock as _) }
-}
-
 /// Whether the current user may pass the database as a TEMPLATE.
 pub(super) fn may_copy_database(database: Oid) -> bool {
     // SAFETY: each cached row is read while it is pinned.

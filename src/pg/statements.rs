@@ -15,7 +15,7 @@ pub enum Command {
     CommitPrepared,
     /// A restore is about to load rows into one of angarium's tables.
     Loads,
-    /// ALTER TABLE drops these columns of this table, or changes their types.
+    /// ALTER TABLE or ALTER TYPE drops these columns, or changes their types. The relation is locked.
     ChangesColumns(Oid, Vec<String>),
     /// This table or one of its columns is about to lose its name. None: any table may.
     Renames(Option<Oid>),
@@ -99,11 +99,9 @@ unsafe fn classify_alter(alter: &pg_sys::AlterTableStmt) -> Option<Command> {
             return (changes_owner && owned_table(alter.relation).is_some_and(is_partitioned))
                 .then_some(Command::ChangesOwners);
         }
-        match alter.objtype {
-            // A typed table follows its type.
-            ObjectType::OBJECT_TYPE => Some(Command::Cascades),
-            _ => Some(Command::ChangesColumns(owned_table(alter.relation)?, columns)),
-        }
+        owned_table(alter.relation).filter(|_| catalog::has_extension(c"angarium"))?;
+        // The command's own lock, so that nothing comes between the look at a watch and the change.
+        Some(Command::ChangesColumns(find_owned(alter.relation, pg_sys::AccessExclusiveLock)?, columns))
     }
 }
 
@@ -137,7 +135,14 @@ unsafe fn classify_drop(drop: &pg_sys::DropStmt) -> Option<Command> {
 /// # Safety
 /// `name` is part of a parse tree.
 unsafe fn owned_table(name: *mut pg_sys::RangeVar) -> Option<Oid> {
-    let (lock, missing_ok) = (pg_sys::NoLock as c_int, pg_sys::RVROption::RVR_MISSING_OK);
+    // SAFETY: as promised by the caller.
+    unsafe { find_owned(name, pg_sys::NoLock) }
+}
+
+/// # Safety
+/// `name` is part of a parse tree.
+unsafe fn find_owned(name: *mut pg_sys::RangeVar, lock: u32) -> Option<Oid> {
+    let (lock, missing_ok) = (lock as c_int, pg_sys::RVROption::RVR_MISSING_OK);
     // SAFETY: as promised by the caller.
     let table = unsafe { pg_sys::RangeVarGetRelidExtended(name, lock, missing_ok, None, null_mut()) };
     (table != Oid::INVALID && catalog::owns_table(table)).then_some(table)

@@ -46,6 +46,7 @@ fn parse_pattern(input: &str) -> Result<&str, Refusal> {
         .and(Some("looks like two patterns"));
     let remnant = pasted::has_loose_end(pattern)
         .then_some("has a stray quote or bracket")
+        .or(pattern.ends_with([';', '%']).then_some("ends with ; or %, and the only wildcard is .*"))
         .or(pattern.contains(pasted::is_invisible).then_some("contains an invisible character"));
     match run_on.or(remnant).or(flaw(pattern.strip_suffix(".*").unwrap_or(pattern))) {
         Some(flaw) if pattern != "*" => Err(Refusal::invalid(

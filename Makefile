@@ -20,7 +20,7 @@ demo: build
 	@scripts/demo $(if $(STAY),--stay)
 
 test: test-server
-	cargo test --locked --package angarium-core
+	cargo test --locked --workspace --exclude angarium
 
 test-server: build
 	@scripts/setup test
@@ -47,7 +47,7 @@ FUZZ_SECONDS ?= 300
 fuzz:
 	cargo fuzz --version || cargo install --locked cargo-fuzz
 	mkdir -p target/fuzz/corpus
-	cargo fuzz run --sanitizer none --target-dir target/fuzz parsers target/fuzz/corpus crates/core/tests/parsers/inputs \
+	cargo fuzz run --sanitizer none --target-dir target/fuzz parsers target/fuzz/corpus crates/http/tests/parsers/inputs \
 		-- -max_total_time=$(FUZZ_SECONDS) -timeout=2 -rss_limit_mb=512 -artifact_prefix=target/fuzz/
 
 soak: build

@@ -6,8 +6,8 @@ use std::time::Instant;
 use angarium_core::attempt::Failure;
 use angarium_core::envelope::Message;
 use angarium_core::refusal::Kind;
-use angarium_core::request::{Target, Webhook};
 use angarium_core::schedule::{Grant, Offer, Position};
+use angarium_http::request::{Target, Webhook};
 use rustc_hash::FxHashMap;
 use uuid::Uuid;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use angarium_core::keyring::Keyring;
 use angarium_core::refusal::Kind;
 use angarium_core::schedule::Offer;
-use angarium_core::send::Outbox;
+use angarium_http::SendQueue;
 use pgrx::PgLogLevel;
 use rustc_hash::FxHashMap;
 use uuid::Uuid;
@@ -25,7 +25,7 @@ pub struct Directory {
     endpoints: FxHashMap<Uuid, Endpoint>,
     /// Those whose lanes have closed.
     recent: FxHashMap<Uuid, Endpoint>,
-    outboxes: FxHashMap<Uuid, Arc<Outbox<Ticket>>>,
+    outboxes: FxHashMap<Uuid, Arc<SendQueue<Ticket>>>,
     /// While some endpoint waits for its key: the keys that the file held at the time.
     keys_that_fell_short: Option<Vec<[u8; 8]>>,
 }
@@ -61,11 +61,11 @@ impl Directory {
         &self.endpoints[&id]
     }
 
-    pub fn outbox(&mut self, id: Uuid) -> &Arc<Outbox<Ticket>> {
-        self.outboxes.entry(id).or_insert_with(|| Outbox::new(id))
+    pub fn outbox(&mut self, id: Uuid) -> &Arc<SendQueue<Ticket>> {
+        self.outboxes.entry(id).or_insert_with(|| SendQueue::new(id))
     }
 
-    pub fn outboxes(&self) -> impl Iterator<Item = &Arc<Outbox<Ticket>>> {
+    pub fn outboxes(&self) -> impl Iterator<Item = &Arc<SendQueue<Ticket>>> {
         self.outboxes.values()
     }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use angarium_core::attempt::{Attempt, Failure};
-use angarium_core::request::{Target, Webhook};
 use angarium_core::retry::RetryPolicy;
 use angarium_core::schedule::{Grant, Limits, Offer, Position, Scheduler};
-use angarium_core::send::{self, DESCRIPTORS_PER_REQUEST, Job, Report, Sender};
+use angarium_http::request::{Target, Webhook};
+use angarium_http::{self as send, DESCRIPTORS_PER_REQUEST, Job, Report, Sender};
 use pgrx::PgLogLevel;
 use rustc_hash::FxHashMap;
 use uuid::Uuid;
@@ -152,11 +152,11 @@ impl Flight {
             let Grant { endpoint, with_slot, .. } = ticket.grant;
             match (request, call) {
                 (Ok((target, webhook)), Some(call)) => {
-                    self.hooked.insert(call, Job { ticket, target, webhook });
+                    self.hooked.insert(call, Job { claim: ticket, target, webhook });
                     continue;
                 }
                 (Ok((target, webhook)), None) => {
-                    self.directory.outbox(endpoint).push(Job { ticket, target, webhook })
+                    self.directory.outbox(endpoint).push(Job { claim: ticket, target, webhook })
                 }
                 (Err(failure), _) => self.land(ticket, Attempt::not_dialled(failure), Duration::ZERO),
             }
@@ -172,16 +172,16 @@ impl Flight {
     pub fn resume(&mut self, answers: Vec<Answer>) {
         for Answer { call, headers } in answers {
             let Some(mut job) = self.hooked.remove(&call) else { continue };
-            let endpoint = job.ticket.grant.endpoint;
+            let endpoint = job.claim.grant.endpoint;
             match headers {
                 Ok(headers) => {
                     job.webhook.hooked = Some(headers.into());
-                    job.ticket.waiting_since = Instant::now();
+                    job.claim.waiting_since = Instant::now();
                     self.directory.outbox(endpoint).push(job);
                 }
                 Err(failure) => {
-                    let took = job.ticket.waiting_since.elapsed();
-                    self.land(job.ticket, Attempt::not_dialled(failure), took);
+                    let took = job.claim.waiting_since.elapsed();
+                    self.land(job.claim, Attempt::not_dialled(failure), took);
                 }
             }
             self.use_or_free_slot(endpoint);
@@ -238,19 +238,19 @@ impl Flight {
     }
 
     fn recall_waiting(&mut self, chosen: impl Fn(&Ticket) -> bool) {
-        let tickets = self.directory.outboxes().flat_map(|outbox| outbox.recall_if(&chosen));
+        let tickets = self.directory.outboxes().flat_map(|outbox| outbox.take_back_if(&chosen));
         self.landed.extend(tickets.map(Landed::unsent));
     }
 
     fn recall_outbox(&mut self, endpoint: Uuid) {
-        let tickets = self.directory.outbox(endpoint).recall_if(|_| true);
+        let tickets = self.directory.outbox(endpoint).take_back_if(|_| true);
         self.landed.extend(tickets.into_iter().map(Landed::unsent));
     }
 
     fn recall_hooked(&mut self, chosen: impl Fn(&Ticket) -> bool) {
-        for (_, job) in self.hooked.extract_if(|_, job| chosen(&job.ticket)) {
-            self.scheduler.free_slot(job.ticket.grant.endpoint);
-            self.landed.push(Landed::unsent(job.ticket));
+        for (_, job) in self.hooked.extract_if(|_, job| chosen(&job.claim)) {
+            self.scheduler.free_slot(job.claim.grant.endpoint);
+            self.landed.push(Landed::unsent(job.claim));
         }
     }
 
@@ -320,7 +320,7 @@ impl Flight {
     }
 
     pub fn doorbell(&self) -> RawFd {
-        self.sender.doorbell()
+        self.sender.wake_socket()
     }
 
     /// The worker's state, for `pg_stat_activity`.

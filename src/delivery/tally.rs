@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use angarium_core::request::Target;
 use angarium_core::retry::FinalState;
+use angarium_http::request::Target;
 use rustc_hash::FxHashMap;
 use uuid::Uuid;
 

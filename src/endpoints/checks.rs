@@ -6,7 +6,8 @@ use angarium_core::oauth::Credentials;
 use angarium_core::refusal::{Kind, Refusal};
 use angarium_core::retry::Schedule;
 use angarium_core::signature::{Scheme, hmac};
-use angarium_core::{event, send, text};
+use angarium_core::{event, text};
+use angarium_http as send;
 use pgrx::prelude::*;
 
 use super::load::parse_networks;

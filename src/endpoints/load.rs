@@ -9,12 +9,12 @@ use angarium_core::headers::{self, Source};
 use angarium_core::keyring::{Keyring, Purpose};
 use angarium_core::oauth::Credentials;
 use angarium_core::refusal::Refusal;
-use angarium_core::request::{self, PoolKey, Site, Target, TokenRequest};
 use angarium_core::retry::RetryPolicy;
 use angarium_core::schedule::Terms;
-use angarium_core::send::Identity;
 use angarium_core::signature::{Scheme, Signer};
 use angarium_core::{IpNet, text};
+use angarium_http::Identity;
+use angarium_http::request::{self, PoolKey, Site, Target, TokenRequest};
 use rustc_hash::FxHashMap;
 use uuid::Uuid;
 

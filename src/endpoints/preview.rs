@@ -2,7 +2,7 @@
 
 use angarium_core::envelope::{Envelope, Message};
 use angarium_core::headers::{self, Source};
-use angarium_core::request::Webhook;
+use angarium_http::request::Webhook;
 use pgrx::prelude::*;
 
 use crate::keys;

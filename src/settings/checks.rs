@@ -6,8 +6,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use angarium_core::refusal::Refusal;
-use angarium_core::send::{self, Proxy};
 use angarium_core::{duration, headers, text};
+use angarium_http::{self as send, Proxy};
 
 use crate::pg::guc::Check;
 

@@ -10,8 +10,8 @@ use angarium_core::destination::UrlRules;
 use angarium_core::hosts::AllowedHosts;
 use angarium_core::refusal::Refusal;
 use angarium_core::retry::{RetryOn, RetryPolicy, Schedule};
-use angarium_core::send::{ClientOptions, Nameservers};
 use angarium_core::{duration, text};
+use angarium_http::{ClientOptions, Nameservers};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 
 use self::checks::{

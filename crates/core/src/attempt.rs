@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::send::Allowance;
+use crate::reservation::Reservation;
 
 #[derive(Debug)]
 pub struct Attempt {
@@ -20,7 +20,7 @@ pub struct Response {
     pub retry_after: Option<String>,
     pub body: String,
     /// Counts the body against the worker's memory for as long as it is held.
-    pub allowance: Allowance,
+    pub reservation: Reservation,
 }
 
 /// Why there was no response.

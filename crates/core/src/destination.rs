@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use hyper::Uri;
+use http::Uri;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use url::{Host, Position, Url};
 
@@ -145,7 +145,7 @@ fn check_spelling(input: &str, base: &str) -> Result<(), Refusal> {
 }
 
 fn is_host_name(host: &str) -> bool {
-    rustls::pki_types::DnsName::try_from(host).is_ok()
+    rustls_pki_types::DnsName::try_from(host).is_ok()
 }
 
 fn basic_auth(url: &Url) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use http::header::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::refusal::Refusal;
 use crate::text;
@@ -62,7 +62,7 @@ pub fn parse_value(name: &str, input: &str) -> Result<HeaderValue, Refusal> {
 }
 
 /// The value of an Authorization header, from `user:password`.
-pub(crate) fn basic_auth(credentials: impl AsRef<[u8]>) -> String {
+pub fn basic_auth(credentials: impl AsRef<[u8]>) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(credentials))
 }
 

@@ -1,6 +1,4 @@
-//! The rules and the network code of angarium.
-//!
-//! This crate does not link pgrx, so nothing in it can call into Postgres from the I/O thread.
+//! The decisions of angarium that need no database and no network.
 
 pub mod address;
 pub mod attempt;
@@ -21,15 +19,14 @@ pub mod origin;
 pub mod pasted;
 pub mod redact;
 pub mod refusal;
-pub mod request;
+pub mod reservation;
 pub mod retry;
 pub mod schedule;
 pub mod schema;
-pub mod send;
 pub mod signature;
 pub mod text;
 
-pub use hyper::{HeaderMap, Uri};
+pub use http::{HeaderMap, Uri};
 pub use ipnet::IpNet;
 
 #[cfg(test)]

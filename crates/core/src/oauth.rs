@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use hyper::header::HeaderValue;
+use http::header::HeaderValue;
 use serde_json::{Map, Value};
 use url::form_urlencoded;
 

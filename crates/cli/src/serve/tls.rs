@@ -22,7 +22,7 @@ pub fn connector(verifies: bool, roots: Option<&str>) -> anyhow::Result<MakeRust
 
 fn read_roots(file: Option<&str>) -> anyhow::Result<RootCertStore> {
     if let Some(file) = file.filter(|&file| file != "system") {
-        return Ok(angarium_core::send::read_ca_file(file.as_ref())?);
+        return Ok(angarium_http::read_ca_file(file.as_ref())?);
     }
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);

@@ -4,7 +4,7 @@ use base64::prelude::{
     BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD, Engine,
 };
 use hmac::{Hmac, KeyInit, Mac};
-use hyper::header::{HeaderName, USER_AGENT};
+use http::header::{HeaderName, USER_AGENT};
 use serde_json::{Map, Value};
 use strum::{EnumString, VariantNames};
 use subtle::ConstantTimeEq;

@@ -6,7 +6,7 @@ pub mod window;
 
 use std::str::FromStr;
 
-use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use http::header::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 

@@ -13,8 +13,8 @@ use rustls::{ClientConfig, RootCertStore};
 use sha2::{Digest, Sha256};
 use tokio_rustls::TlsConnector;
 
-use crate::refusal::Refusal;
-use crate::text;
+use angarium_core::refusal::Refusal;
+use angarium_core::text;
 
 pub fn read_ca_file(path: &Path) -> Result<RootCertStore, Refusal> {
     let refuse = |why: String| {

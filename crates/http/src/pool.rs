@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::connection::Connection;
+use crate::connection::Connection;
 use crate::request::PoolKey;
 
 /// A request holds one socket, or two while it asks for A and AAAA records.
@@ -173,13 +173,13 @@ impl HostPool<'_> {
         let mut idle = self.host.idle.lock();
         let fits = |Idle { connection, .. }: &Idle| {
             addresses.contains(&connection.peer)
-                && connection.share().is_none_or(|share| share.is_open() && share.has_room())
+                && connection.http2_handle().is_none_or(|handle| handle.is_open() && handle.has_room())
         };
         let index = idle.iter().rposition(fits)?;
         let Idle { connection, since } = &mut idle[index];
-        if let Some(share) = connection.share() {
+        if let Some(handle) = connection.http2_handle() {
             *since = Instant::now();
-            return Some(Connection::http2(connection.peer, share.clone()));
+            return Some(Connection::http2(connection.peer, handle.clone()));
         }
         self.pool.idle.fetch_sub(1, Ordering::Relaxed);
         idle.remove(index).map(|idle| idle.connection)
@@ -190,9 +190,9 @@ impl HostPool<'_> {
         let opened = open.await;
         drop(dialling);
         if let Ok(connection) = &opened
-            && let Some(share) = connection.share()
+            && let Some(handle) = connection.http2_handle()
         {
-            self.keep(Connection::http2(connection.peer, share.clone()));
+            self.keep(Connection::http2(connection.peer, handle.clone()));
         }
         self.host.changed.notify_one();
         opened
@@ -205,10 +205,10 @@ impl HostPool<'_> {
             if now - began < QUICK {
                 *self.host.last_quick_answer.lock() = Some(now);
             }
-            if connection.share().is_none() {
+            if connection.http2_handle().is_none() {
                 self.keep(connection);
             }
-        } else if connection.share().is_some() {
+        } else if connection.http2_handle().is_some() {
             let mut idle = self.host.idle.lock();
             let before = idle.len();
             idle.retain(|idle| idle.connection.is_reusable());

@@ -1,18 +1,7 @@
 //! The I/O thread, and the handle by which a worker's main thread feeds it.
 //!
-//! The main thread puts jobs in an endpoint's [`Outbox`] and starts one runner for each slot that
-//! the endpoint was granted. A runner sends jobs from the outbox until it finds none.
-
-mod allowance;
-mod client;
-mod connection;
-mod http2;
-mod pool;
-mod proxy;
-mod quota;
-mod resolver;
-mod tls;
-mod tokens;
+//! The main thread puts jobs in an endpoint's [`SendQueue`] and starts one runner for each slot that
+//! the endpoint was granted. A runner sends jobs from the queue until it finds none.
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -29,16 +18,10 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-pub use self::allowance::Allowance;
-use self::client::Client;
-pub use self::client::ClientOptions;
-pub use self::pool::DESCRIPTORS_PER_REQUEST;
-use self::pool::Pool;
-pub use self::proxy::Proxy;
-pub use self::resolver::{Nameservers, look_up_blocking};
-pub use self::tls::{Identity, read_ca_file};
-use crate::attempt::{Attempt, Failure};
+use crate::client::{Client, ClientOptions};
+use crate::pool::Pool;
 use crate::request::{Target, Webhook};
+use angarium_core::attempt::{Attempt, Failure};
 
 /// Runners started between two looks at the sockets. Answers are read before more connections
 /// are opened, so a fast receiver is served over few of them.
@@ -47,22 +30,22 @@ const STARTS_PER_TURN: usize = 32;
 /// Timers fire this late, which must not lower a rate of thousands a second.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
-/// A webhook to send. The ticket is the caller's, and comes back with the result.
+/// A webhook to send. `claim` is the caller's own record of it, which comes back with the result.
 pub struct Job<T> {
-    pub ticket: T,
+    pub claim: T,
     pub target: Arc<Target>,
     pub webhook: Webhook,
 }
 
 /// An endpoint's jobs that are claimed but not yet sent. They can still be taken back.
-pub struct Outbox<T> {
+pub struct SendQueue<T> {
     endpoint: Uuid,
     jobs: Mutex<VecDeque<Job<T>>>,
     /// Under a rate limit, when the last request began. Runners line up here.
     last_start: tokio::sync::Mutex<Option<Instant>>,
 }
 
-impl<T> Outbox<T> {
+impl<T> SendQueue<T> {
     pub fn new(endpoint: Uuid) -> Arc<Self> {
         Arc::new(Self { endpoint, jobs: Mutex::default(), last_start: None.into() })
     }
@@ -91,12 +74,12 @@ impl<T> Outbox<T> {
     }
 
     /// Takes back every job, if the one that has waited longest meets `condition`.
-    pub fn recall_if(&self, condition: impl FnOnce(&T) -> bool) -> Vec<T> {
+    pub fn take_back_if(&self, condition: impl FnOnce(&T) -> bool) -> Vec<T> {
         let mut jobs = self.jobs.lock();
-        if !jobs.front().is_some_and(|job| condition(&job.ticket)) {
+        if !jobs.front().is_some_and(|job| condition(&job.claim)) {
             return Vec::new();
         }
-        jobs.drain(..).map(|job| job.ticket).collect()
+        jobs.drain(..).map(|job| job.claim).collect()
     }
 }
 
@@ -109,13 +92,13 @@ pub enum Report<T> {
 
 enum Command<T> {
     Configure(Box<ClientOptions>),
-    Run(Arc<Outbox<T>>),
+    Run(Arc<SendQueue<T>>),
 }
 
 struct Shared<T> {
     reports: Mutex<Vec<Report<T>>>,
-    /// A byte on this socket says that there are reports: only the main thread may set a latch.
-    bell: UnixStream,
+    /// A byte on this socket wakes the main thread. Postgres lets no other thread set its latch.
+    wake_writer: UnixStream,
     unstarted: AtomicUsize,
     pool: Arc<Pool>,
 }
@@ -127,8 +110,8 @@ impl<T> Shared<T> {
         reports.extend(new);
         drop(reports);
         if first {
-            // A write fails only on a full socket, which is ringing already.
-            let _ = (&self.bell).write(&[0]);
+            // A write fails only on a full socket, which will wake it anyway.
+            let _ = (&self.wake_writer).write(&[0]);
         }
     }
 }
@@ -136,22 +119,22 @@ impl<T> Shared<T> {
 pub struct Sender<T> {
     commands: mpsc::UnboundedSender<Command<T>>,
     shared: Arc<Shared<T>>,
-    ear: UnixStream,
+    wake_reader: UnixStream,
 }
 
 impl<T: Send + 'static> Sender<T> {
     /// Starts the I/O thread, which inherits the caller's signal mask.
     pub fn spawn(options: ClientOptions, descriptors: usize) -> io::Result<Self> {
-        let (bell, ear) = UnixStream::pair()?;
-        bell.set_nonblocking(true)?;
-        ear.set_nonblocking(true)?;
+        let (wake_writer, wake_reader) = UnixStream::pair()?;
+        wake_writer.set_nonblocking(true)?;
+        wake_reader.set_nonblocking(true)?;
         let pool = Arc::new(Pool::new(descriptors));
-        let shared = Arc::new(Shared { reports: Mutex::default(), bell, unstarted: 0.into(), pool });
-        let (commands, inbox) = mpsc::unbounded_channel();
+        let shared = Arc::new(Shared { reports: Mutex::default(), wake_writer, unstarted: 0.into(), pool });
+        let (commands, received) = mpsc::unbounded_channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let serve = serve(inbox, Arc::clone(&shared), options);
+        let serve = serve(received, Arc::clone(&shared), options);
         thread::Builder::new().name("angarium-io".into()).spawn(move || runtime.block_on(serve))?;
-        Ok(Self { commands, shared, ear })
+        Ok(Self { commands, shared, wake_reader })
     }
 
     /// Applies to runners that start from now on. Idle connections are closed.
@@ -159,9 +142,9 @@ impl<T: Send + 'static> Sender<T> {
         self.command(Command::Configure(Box::new(options)));
     }
 
-    pub fn start_runner(&self, outbox: &Arc<Outbox<T>>) {
+    pub fn start_runner(&self, queue: &Arc<SendQueue<T>>) {
         self.shared.unstarted.fetch_add(1, Ordering::Relaxed);
-        self.command(Command::Run(Arc::clone(outbox)));
+        self.command(Command::Run(Arc::clone(queue)));
     }
 
     fn command(&self, command: Command<T>) {
@@ -174,19 +157,19 @@ impl<T: Send + 'static> Sender<T> {
     }
 
     /// Readable when there are reports to collect.
-    pub fn doorbell(&self) -> RawFd {
-        self.ear.as_raw_fd()
+    pub fn wake_socket(&self) -> RawFd {
+        self.wake_reader.as_raw_fd()
     }
 
     pub fn collect(&self) -> Vec<Report<T>> {
-        // Silenced first, so that a report which misses this collection rings again.
-        let _ = (&self.ear).read(&mut [0; 64]);
+        // The socket is emptied first, so that a report which misses this collection wakes the thread again.
+        let _ = (&self.wake_reader).read(&mut [0; 64]);
         std::mem::take(&mut self.shared.reports.lock())
     }
 }
 
 async fn serve<T: Send + 'static>(
-    mut inbox: mpsc::UnboundedReceiver<Command<T>>,
+    mut received: mpsc::UnboundedReceiver<Command<T>>,
     shared: Arc<Shared<T>>,
     options: ClientOptions,
 ) {
@@ -194,14 +177,14 @@ async fn serve<T: Send + 'static>(
     tokio::spawn(Arc::clone(pool).close_idle_connections());
     let mut client = Arc::new(Client::new(options, Arc::clone(pool)));
     let mut commands = Vec::new();
-    while inbox.recv_many(&mut commands, STARTS_PER_TURN).await > 0 {
+    while received.recv_many(&mut commands, STARTS_PER_TURN).await > 0 {
         for command in commands.drain(..) {
             match command {
                 Command::Configure(options) => client = Arc::new(Client::new(*options, Arc::clone(pool))),
-                Command::Run(outbox) => {
+                Command::Run(queue) => {
                     shared.unstarted.fetch_sub(1, Ordering::Relaxed);
                     // Boxed, or the runtime would copy the large future several times.
-                    tokio::spawn(Box::pin(run(outbox, Arc::clone(&client), Arc::clone(&shared))));
+                    tokio::spawn(Box::pin(run(queue, Arc::clone(&client), Arc::clone(&shared))));
                 }
             }
         }
@@ -209,22 +192,22 @@ async fn serve<T: Send + 'static>(
     }
 }
 
-async fn run<T>(outbox: Arc<Outbox<T>>, client: Arc<Client>, shared: Arc<Shared<T>>) {
+async fn run<T>(queue: Arc<SendQueue<T>>, client: Arc<Client>, shared: Arc<Shared<T>>) {
     let mut last = None;
-    while let Some(Job { ticket, target, webhook }) = outbox.pop() {
+    while let Some(Job { claim, target, webhook }) = queue.pop() {
         if last.is_some() {
             shared.report(last.take());
         }
         if let Some(interval) = target.interval {
-            Box::pin(outbox.keep_distance(interval)).await;
+            Box::pin(queue.keep_distance(interval)).await;
         }
         let started = Instant::now();
         // A panic in a library costs this one attempt, not the runner's slot or the thread.
         let attempt = AssertUnwindSafe(client.attempt(&target, &webhook)).catch_unwind().await;
         let attempt =
             attempt.unwrap_or_else(|_| Attempt::not_dialled(Failure::Transport("internal error".into())));
-        last = Some(Report::Attempted(ticket, attempt, started.elapsed()));
+        last = Some(Report::Attempted(claim, attempt, started.elapsed()));
     }
     // Reported together, so that the slot can be granted again as the result is recorded.
-    shared.report(last.into_iter().chain([Report::Stopped(outbox.endpoint)]));
+    shared.report(last.into_iter().chain([Report::Stopped(queue.endpoint)]));
 }

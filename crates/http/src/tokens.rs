@@ -8,7 +8,7 @@ use hyper::header::HeaderValue;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::attempt::Failure;
+use angarium_core::attempt::Failure;
 
 /// A failure stands for this long, so that the requests which waited do not each ask in turn.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(1);

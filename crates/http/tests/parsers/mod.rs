@@ -7,9 +7,9 @@ use angarium_core::headers::{self, Source};
 use angarium_core::hosts::AllowedHosts;
 use angarium_core::inbound::{Received, Request, Verifier, body};
 use angarium_core::retry::{RetryOn, RetryPolicy, Schedule};
-use angarium_core::send::{Identity, Nameservers, Proxy};
 use angarium_core::signature::Scheme;
 use angarium_core::{HeaderMap, event, filter, oauth, text};
+use angarium_http::{Identity, Nameservers, Proxy};
 use jiff::Timestamp;
 
 /// The input's first line names the parser, and the other lines are its arguments.

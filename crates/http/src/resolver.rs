@@ -12,7 +12,7 @@ use hickory_resolver::net::NetError;
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::refusal::Refusal;
+use angarium_core::refusal::Refusal;
 
 /// The servers to ask. When there are none, those of `/etc/resolv.conf`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl FromStr for Nameservers {
                 )
             })
         };
-        crate::text::list(list).map(parse).collect::<Result<_, _>>().map(Self)
+        angarium_core::text::list(list).map(parse).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -54,7 +54,7 @@ impl Resolver {
             Ok(_) => "it has no address".to_owned(),
             Err(_) => "the look-up timed out".to_owned(),
         };
-        Err(crate::text::storable(format!("could not resolve {host:?}: {why}").as_bytes(), 1024))
+        Err(angarium_core::text::storable(format!("could not resolve {host:?}: {why}").as_bytes(), 1024))
     }
 
     fn resolver(&self) -> Result<&TokioResolver, NetError> {

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use crate::address::AddressPolicy;
-use crate::destination::{Destination, Origin};
-use crate::headers;
-use crate::oauth::Credentials;
-use crate::refusal::Refusal;
-use crate::send::Identity;
-use crate::signature::Signer;
+use crate::tls::Identity;
+use angarium_core::address::AddressPolicy;
+use angarium_core::destination::{Destination, Origin};
+use angarium_core::headers;
+use angarium_core::oauth::Credentials;
+use angarium_core::refusal::Refusal;
+use angarium_core::signature::Signer;
 
 const WEBHOOK_ID: HeaderName = HeaderName::from_static("webhook-id");
 

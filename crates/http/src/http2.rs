@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 
-use super::quota::Quota;
+use crate::quota::Quota;
 
 /// More requests than this open another connection, whatever the receiver would allow.
 const MAX_STREAMS: usize = 100;
@@ -22,9 +22,9 @@ const MAX_STREAMS: usize = 100;
 /// What the receiver may send ahead of our reading it, which bounds a response's memory.
 const WINDOW_BYTES: u32 = 64 * 1024;
 
-/// One request's share of the connection, which closes when the last share is dropped.
+/// One request's handle on a shared connection, which closes when the last handle is dropped.
 #[derive(Clone)]
-pub struct Share {
+pub struct Http2Handle {
     pub requests: http2::SendRequest<Full<Bytes>>,
     /// Its count of references, less the pool's, is the requests under way.
     state: Arc<State>,
@@ -50,7 +50,7 @@ impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Spawner {
     }
 }
 
-impl Share {
+impl Http2Handle {
     pub async fn open(
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         quota: Quota,
@@ -82,7 +82,7 @@ impl Share {
         Arc::strong_count(&self.state)
     }
 
-    /// Asked of the pool's share.
+    /// Call it on the handle that the pool keeps.
     pub fn has_room(&self) -> bool {
         self.users() <= self.state.streams.load(Relaxed)
     }

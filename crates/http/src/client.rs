@@ -12,18 +12,18 @@ use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
-use super::Allowance;
-use super::connection::{self, Connection, ExchangeError};
-use super::pool::{HostPool, Pool};
-use super::proxy::{self, Proxy};
-use super::quota::Socket;
-use super::resolver::{Nameservers, Resolver};
-use super::tls::Trust;
-use super::tokens::{Token, Tokens};
-use crate::attempt::{Attempt, Failure, Response};
-use crate::destination::Destination;
+use crate::connection::{self, Connection, ExchangeError};
+use crate::pool::{HostPool, Pool};
+use crate::proxy::{self, Proxy};
+use crate::quota::Socket;
 use crate::request::{Site, Target, TokenRequest, Webhook};
-use crate::{oauth, text};
+use crate::resolver::{Nameservers, Resolver};
+use crate::tls::Trust;
+use crate::tokens::{Token, Tokens};
+use angarium_core::attempt::{Attempt, Failure, Response};
+use angarium_core::destination::Destination;
+use angarium_core::reservation::Reservation;
+use angarium_core::{oauth, text};
 
 /// A closed connection shows within a round trip. One that breaks later had taken the request.
 const STALE_WITHIN: Duration = Duration::from_secs(1);
@@ -186,13 +186,13 @@ impl Client {
             };
             let began = Instant::now();
             let request = connection.request(&site.destination, (post.headers)(), post.body.clone());
-            let allowance = Allowance::new(&self.pool.response_bytes, post.max_response_memory);
+            let reservation = Reservation::new(&self.pool.response_bytes, post.max_response_memory);
             let result = connection
-                .exchange(request, began + site.http_timeout, post.max_response_bytes, allowance)
+                .exchange(request, began + site.http_timeout, post.max_response_bytes, reservation)
                 .await;
             // A failure may be the connection's own, and an early answer can leave the body stuck in it.
             if result.is_err() || !post.body.is_unique() {
-                connection.share().inspect(|share| share.retire());
+                connection.http2_handle().inspect(|handle| handle.retire());
             }
             host.put(connection, began);
             match result {

@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// Every response may keep this much, so that no receiver can cost another its error message.
 const GUARANTEED_BYTES: usize = 2048;
 
-/// One response's share of the bytes that all of them hold. It is given back on drop.
+/// One response's part of the bytes that all of them hold. It is given back on drop.
 #[derive(Debug, Default)]
-pub struct Allowance {
+pub struct Reservation {
     in_use: Arc<AtomicUsize>,
     limit: usize,
     held: usize,
 }
 
-impl Allowance {
+impl Reservation {
     pub fn new(in_use: &Arc<AtomicUsize>, limit: usize) -> Self {
         Self { in_use: Arc::clone(in_use), limit, held: 0 }
     }
@@ -29,7 +29,7 @@ impl Allowance {
     }
 }
 
-impl Drop for Allowance {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.in_use.fetch_sub(self.held, Relaxed);
     }
@@ -42,10 +42,10 @@ mod tests {
     #[test]
     fn past_the_limit_a_response_keeps_only_its_beginning() {
         let in_use = Arc::default();
-        let mut first = Allowance::new(&in_use, 10_000);
+        let mut first = Reservation::new(&in_use, 10_000);
         assert_eq!((first.take(6000), first.take(6000)), (6000, 4000));
-        assert_eq!(Allowance::new(&in_use, 10_000).take(6000), GUARANTEED_BYTES);
+        assert_eq!(Reservation::new(&in_use, 10_000).take(6000), GUARANTEED_BYTES);
         drop(first);
-        assert_eq!(Allowance::new(&in_use, 10_000).take(6000), 6000);
+        assert_eq!(Reservation::new(&in_use, 10_000).take(6000), 6000);
     }
 }

@@ -18,12 +18,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
-use super::Allowance;
-use super::http2::Share;
-use super::quota::{self, Quota, Socket};
-use crate::attempt::Response;
-use crate::destination::Destination;
-use crate::text;
+use crate::http2::Http2Handle;
+use crate::quota::{self, Quota, Socket};
+use angarium_core::attempt::Response;
+use angarium_core::destination::Destination;
+use angarium_core::reservation::Reservation;
+use angarium_core::text;
 
 /// Bounds what a receiver can make a connection hold, and so the size of a response's head.
 const MAX_BUFFER_BYTES: usize = 128 * 1024;
@@ -64,7 +64,7 @@ pub struct Connection {
 
 enum Protocol {
     Http1(http1::SendRequest<Full<Bytes>>),
-    Http2(Share),
+    Http2(Http2Handle),
 }
 
 pub enum ExchangeError {
@@ -86,13 +86,15 @@ impl Connection {
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         let stream = tls.connect(name, socket).await?;
         match stream.get_ref().1.alpn_protocol() {
-            Some(b"h2") => Ok(Self::http2(peer, Share::open(stream, quota).await.map_err(io::Error::other)?)),
+            Some(b"h2") => {
+                Ok(Self::http2(peer, Http2Handle::open(stream, quota).await.map_err(io::Error::other)?))
+            }
             _ => Self::http1(peer, stream, quota).await,
         }
     }
 
-    pub fn http2(peer: IpAddr, share: Share) -> Self {
-        Self { peer, quota: share.quota(), protocol: Protocol::Http2(share), driver: Driver(None) }
+    pub fn http2(peer: IpAddr, handle: Http2Handle) -> Self {
+        Self { peer, quota: handle.quota(), protocol: Protocol::Http2(handle), driver: Driver(None) }
     }
 
     async fn http1(
@@ -116,14 +118,14 @@ impl Connection {
     pub fn is_reusable(&self) -> bool {
         match &self.protocol {
             Protocol::Http1(requests) => self.driver.0.is_some() && requests.is_ready(),
-            Protocol::Http2(share) => share.is_open(),
+            Protocol::Http2(handle) => handle.is_open(),
         }
     }
 
     /// Some, if other requests can use the connection at the same time.
-    pub fn share(&self) -> Option<&Share> {
-        let Protocol::Http2(share) = &self.protocol else { return None };
-        Some(share)
+    pub fn http2_handle(&self) -> Option<&Http2Handle> {
+        let Protocol::Http2(handle) = &self.protocol else { return None };
+        Some(handle)
     }
 
     pub fn request(&self, to: &Destination, mut headers: HeaderMap, body: Bytes) -> Request<Full<Bytes>> {
@@ -153,23 +155,23 @@ impl Connection {
         request: Request<Full<Bytes>>,
         deadline: Instant,
         max_body_bytes: usize,
-        mut allowance: Allowance,
+        mut reservation: Reservation,
     ) -> Result<Response, ExchangeError> {
         // Framing may take as much again as a body, and HTTP/2 acknowledges what it is sent.
         let sent = hyper::body::Body::size_hint(request.body()).lower() as usize;
         let bytes = quota::HEAD_BYTES + 2 * max_body_bytes + sent / 16;
-        self.quota.grant(bytes, self.share().map_or(1, Share::users));
+        self.quota.grant(bytes, self.http2_handle().map_or(1, Http2Handle::users));
         let (mut head, mut body, mut complete) = (None, Vec::new(), false);
         let talk = async {
             let response = match &mut self.protocol {
                 Protocol::Http1(requests) => requests.send_request(request).await,
-                Protocol::Http2(share) => share.requests.send_request(request).await,
+                Protocol::Http2(handle) => handle.requests.send_request(request).await,
             };
             let (parts, mut incoming) = response?.into_parts();
             head = Some(parts);
             while let Some(frame) = incoming.frame().await {
                 let data = frame?.into_data().unwrap_or_default();
-                let kept = allowance.take(data.len().min(max_body_bytes - body.len()));
+                let kept = reservation.take(data.len().min(max_body_bytes - body.len()));
                 body.extend_from_slice(&data[..kept]);
                 let is_full = kept < data.len() || body.len() == max_body_bytes;
                 if is_full && !hyper::body::Body::is_end_stream(&incoming) {
@@ -191,7 +193,7 @@ impl Connection {
                 status: head.status.as_u16(),
                 retry_after: head.headers.get(RETRY_AFTER).map(|value| text::storable(value.as_bytes(), 64)),
                 body: text::storable(&body, max_body_bytes),
-                allowance,
+                reservation,
             }),
             (None, _) if self.quota.is_spent() => Err(ExchangeError::Flood),
             (None, Ok(Err(error))) => Err(ExchangeError::Http(error)),

@@ -13,13 +13,13 @@ use hyper::client::conn::http1;
 use hyper::header::{HOST, PROXY_AUTHORIZATION};
 use hyper_util::rt::TokioIo;
 
-use super::quota::Socket;
-use crate::destination::Destination;
-use crate::refusal::Refusal;
-use crate::{headers, text};
+use crate::quota::Socket;
+use angarium_core::destination::Destination;
+use angarium_core::refusal::Refusal;
+use angarium_core::{headers, text};
 
 #[derive(Clone)]
-pub struct Proxy(pub(super) Destination);
+pub struct Proxy(pub(crate) Destination);
 
 impl FromStr for Proxy {
     type Err = Refusal;
@@ -38,7 +38,7 @@ impl FromStr for Proxy {
 }
 
 /// Turns a socket to the proxy into one to `target`.
-pub(super) async fn tunnel(
+pub(crate) async fn tunnel(
     socket: Socket,
     target: SocketAddr,
     auth_file: Option<&Path>,

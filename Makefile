@@ -24,6 +24,7 @@ test: test-server
 
 test-server: build
 	@scripts/setup test
+	@cargo build --locked --workspace --exclude angarium --examples
 	$(VENV)/pytest --numprocesses 3 --dist worksteal $(PYTEST_ARGS)
 
 VERSIONS ?= 15 16 17 18
@@ -47,7 +48,7 @@ FUZZ_SECONDS ?= 300
 fuzz:
 	cargo fuzz --version || cargo install --locked cargo-fuzz
 	mkdir -p target/fuzz/corpus
-	cargo fuzz run --sanitizer none --target-dir target/fuzz parsers target/fuzz/corpus crates/http/tests/parsers/inputs \
+	cargo fuzz run --sanitizer none --target-dir target/fuzz parsers target/fuzz/corpus crates/engine/tests/parsers/inputs \
 		-- -max_total_time=$(FUZZ_SECONDS) -timeout=2 -rss_limit_mb=512 -artifact_prefix=target/fuzz/
 
 soak: build

@@ -1,25 +1,24 @@
-//! Webhooks inside PostgreSQL. `docs/architecture.md` is the map.
+//! The extension: the host that runs angarium's engine inside PostgreSQL. `docs/architecture.md` is the map.
 //!
-//! The SQL declarations of the functions in this crate are written by hand, in `sql/`.
+//! The SQL declarations of the functions in `entry` are written by hand, in `sql/extension/`.
 
+mod append;
 mod before_update;
-mod chores;
+mod citus;
 mod commands;
-mod delivery;
-mod dispatch;
-mod endpoints;
-mod handlers;
-mod inbound;
+mod counters;
+mod database;
+mod entry;
+mod host;
 mod keys;
-mod metrics;
-mod owner;
 mod pg;
 mod pg_upgrade;
 mod server;
 mod settings;
-mod signatures;
+mod watch;
 mod workers;
 
+use angarium_core::error::Error;
 use pgrx::prelude::*;
 
 pgrx::pg_module_magic!(name, version);
@@ -28,21 +27,21 @@ pgrx::pg_module_magic!(name, version);
 #[pg_guard]
 pub extern "C-unwind" fn _PG_init() {
     if !pg::process::is_preloading() {
-        pg::error::raise(
-            PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        pg::error::raise(Error::not_ready(
             "angarium is not in shared_preload_libraries",
             "Add angarium to shared_preload_libraries in postgresql.conf, and restart the server.",
-        );
+        ));
     }
     settings::define();
     pg::callers::install();
     pg::log::install();
-    pg::shared::request();
+    counters::request_shared_memory();
+    workers::registry::request_shared_memory();
     server::identify();
     if pg::process::is_binary_upgrade() {
         pg_upgrade::carry_files();
     } else {
-        workers::register_launcher();
+        workers::launcher::register();
         commands::install();
     }
 }

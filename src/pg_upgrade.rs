@@ -5,15 +5,15 @@
 
 use std::path::{Path, PathBuf};
 
+use angarium_core::error::Error;
 use angarium_core::keyring::Keyring;
-use angarium_core::refusal::{Kind, Refusal};
 
 use crate::pg::error::OrRaise;
 use crate::{keys, server};
 
 /// An error here stops the server, and so the upgrade, before anything has changed.
 pub fn carry_files() {
-    let key_file = keys::file_in_data_directory().filter(|file| file.exists());
+    let key_file = keys::file::in_data_directory().filter(|file| file.exists());
     if let Some(new) = new_data_directory() {
         if !Path::new(".").canonicalize().is_ok_and(|own| own == new) {
             carry_to(&new, key_file.as_deref()).or_raise();
@@ -28,7 +28,7 @@ fn new_data_directory() -> Option<PathBuf> {
     Some(log.ancestors().find(|folder| folder.ends_with("pg_upgrade_output.d"))?.parent()?.to_owned())
 }
 
-fn carry_to(new: &Path, key_file: Option<&Path>) -> Result<(), Refusal> {
+fn carry_to(new: &Path, key_file: Option<&Path>) -> Result<(), Error> {
     if let Some(file) = key_file {
         Keyring::read(file)
             .and_then(|keys| keys.add_to_file(&new.join(file)))
@@ -38,12 +38,8 @@ fn carry_to(new: &Path, key_file: Option<&Path>) -> Result<(), Refusal> {
     server::origin().write(new).map_err(|error| stop(&error.to_string()))
 }
 
-fn stop(why: &str) -> Refusal {
+fn stop(why: &str) -> Error {
     let hint =
         "Move the key file out of the data directory, and set angarium.key_file to it in both clusters.";
-    Refusal::new(
-        Kind::Unavailable,
-        format!("angarium cannot carry its key file through pg_upgrade: {why}"),
-        hint,
-    )
+    Error::not_ready(format!("angarium cannot carry its key file through pg_upgrade: {why}"), hint)
 }

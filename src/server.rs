@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use angarium_core::origin::{self, Origin};
 use pgrx::prelude::*;
 
-use crate::pg::datum::Time;
 use crate::settings;
 
 /// Set in the postmaster, and inherited by every process. The flag says whether the file has it.
@@ -41,14 +40,9 @@ pub fn origin() -> Origin {
     ORIGIN.get().expect("the library is preloaded").0
 }
 
-#[pg_extern(sql = false)]
-fn server_copied_at() -> Option<TimestampWithTimeZone> {
-    Time::from(origin().copied_at?).0.try_into().ok()
-}
-
 /// This machine's name, if `angarium.sending_hosts` leaves it out.
-#[pg_extern(sql = false)]
 pub fn unlisted_host() -> Option<String> {
     let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-    (!origin::is_listed_host(&settings::sending_hosts(), &host)).then_some(host)
+    (!origin::is_listed_host(settings::current().sending_hosts.as_deref().unwrap_or_default(), &host))
+        .then_some(host)
 }

@@ -63,7 +63,10 @@ def test_plpgsql_check(db):
 
 def test_no_string_depends_on_standard_conforming_strings():
     files = [
-        file for folder in ("sql", "src") for file in (ROOT / folder).rglob("*.sql") if "releases" not in file.parts
+        file
+        for folder in ("sql", "src", "crates")
+        for file in (ROOT / folder).rglob("*.sql")
+        if "releases" not in file.parts
     ]
     pieces = re.compile(r"--.*|\\(?:ir|echo) .*|\bE'(?:[^'\\]|\\.|'')*'|('(?:[^']|'')*')")
     plain = [(file.name, text) for file in files for text in pieces.findall(file.read_text())]

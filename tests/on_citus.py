@@ -282,6 +282,29 @@ def test_a_toasted_payload_arrives_whole_at_an_endpoint_with_a_filter(db, receiv
     assert receiver.wait()[0].json["data"] == payload
 
 
+@pytest.mark.parametrize(("ending", "states"), [("COMMIT", {"succeeded": 1}), ("ROLLBACK", {})])
+def test_routing_waits_for_an_event_whose_commit_has_not_reached_its_node(db, receiver, ending, states):
+    db.endpoint(receiver.url(), owner=1, filter="$.pad")
+    db.configure(sending_hosts="elsewhere")
+    db.wait_for_activity("sending_hosts")
+    db.dispatch(payload=json.dumps({"pad": "x" * 300_000}), owner=1)
+    shard, port = db.row("""SELECT 'angarium_internal.events_' || shardid AS shard, nodeport FROM citus_shards
+                            WHERE shardid = get_shard_id_for_distribution_column('angarium_internal.events', '1')""")
+    with Database(next(node for node in db.cluster.nodes if node.port == port), "app") as there:
+        there.run("SET citus.enable_manual_changes_to_shards = on")
+        event = there.value(f"DELETE FROM {shard} e RETURNING to_json(e)::text")
+        there.run("BEGIN")
+        there.run(f"INSERT INTO {shard} SELECT * FROM json_populate_record(NULL::{shard}, %s)", event)
+        there.run("PREPARE TRANSACTION 'late'")
+        try:
+            db.configure(sending_hosts="")
+            db.wait_for_activity("waiting for events to route")
+            assert db.value("SELECT count(*) FROM angarium_internal.unrouted") == 1
+        finally:
+            there.run(f"{ending} PREPARED 'late'")
+    wait_for(lambda: not db.run("TABLE angarium_internal.unrouted") and db.states() == states)
+
+
 def test_a_distributed_release_is_updated_on_every_node(own_cluster, receiver):
     coordinator = citus.start_servers(own_cluster)
     release.offer_schema(coordinator)
@@ -290,7 +313,12 @@ def test_a_distributed_release_is_updated_on_every_node(own_cluster, receiver):
         db.run(f"CREATE EXTENSION angarium VERSION '{release.VERSION}'")
         citus.join_nodes(coordinator, "app")
         db.call("distribute")
-        give_each_owner_an_endpoint(db, receiver)
+        # The library registers no endpoint on the old schema, so they come from another database.
+        with Database.create(coordinator, "current") as current:
+            give_each_owner_an_endpoint(current, receiver)
+            endpoints = current.value("SELECT json_agg(e)::text FROM angarium_internal.endpoints e")
+        table = "angarium_internal.endpoints"
+        db.run(f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, %s)", endpoints)
         dispatch_to_each_owner(db)
         db.run("ALTER EXTENSION angarium UPDATE")
         dispatch_to_each_owner(db)

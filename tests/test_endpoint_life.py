@@ -203,6 +203,17 @@ def test_canceling_in_flight_lets_the_attempt_end_and_stops_retries(db, receiver
     assert db.states() == {"succeeded" if answer == 200 else "canceled": 1}
 
 
+def test_canceling_during_the_last_attempt_is_logged(db, receiver):
+    receiver.script("/", 500, Reply(500, held=True))
+    db.endpoint(receiver.url(), retry_schedule="0ms")
+    db.dispatch()
+    receiver.wait(2)
+    db.call("cancel", db.delivery().id)
+    receiver.release()
+    wait_for(lambda: db.outcomes() == ["failed", "failed", "canceled"])
+    assert db.states() == {"canceled": 1}
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.one_server
 def test_random_changes_under_load_leave_every_delivery_finished_and_logged(db, receiver, seed):

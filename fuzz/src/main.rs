@@ -1,6 +1,6 @@
 #![no_main]
 
-#[path = "../../crates/http/tests/parsers/mod.rs"]
+#[path = "../../crates/engine/tests/parsers/mod.rs"]
 mod parsers;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| parsers::exercise(input));

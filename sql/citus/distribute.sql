@@ -17,42 +17,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION angarium_internal.stop_workers() RETURNS void
-LANGUAGE c AS 'MODULE_PATHNAME', 'stop_workers_wrapper';
-
--- Citus passes on no grant of an extension's function, and reads shards with the reader's own rights.
-CREATE FUNCTION angarium_internal.share_grants() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    views oid[] := '{angarium.endpoints, angarium.events, angarium.deliveries, angarium.delivery_attempts}'::regclass[];
-    reader regrole;
-    grants text := '';
-    failure text;
-BEGIN
-    FOR reader IN
-        SELECT acl.grantee FROM pg_class c, aclexplode(c.relacl) acl
-        WHERE c.oid = ANY (views) AND acl.privilege_type = 'SELECT' AND acl.grantee NOT IN (0, c.relowner)
-        GROUP BY 1 HAVING count(DISTINCT c.oid) = cardinality(views)
-    LOOP
-        EXECUTE format('GRANT USAGE ON SCHEMA angarium_internal TO %1$s;
-            GRANT SELECT ON angarium_internal.endpoints, angarium_internal.events, angarium_internal.queue,
-                angarium_internal.finished, angarium_internal.attempts, angarium_internal.event_types TO %1$s', reader);
-        grants := grants || format('GRANT USAGE ON SCHEMA angarium_internal TO %s;', reader);
-    END LOOP;
-    SELECT concat(grants, string_agg(format('GRANT EXECUTE ON FUNCTION %s TO %s;', p.oid::regprocedure, acl.grantee::regrole), ''))
-    INTO grants
-    FROM pg_proc p, aclexplode(p.proacl) acl
-    WHERE p.pronamespace = 'angarium'::regnamespace AND p.proname = 'dispatch' AND acl.grantee NOT IN (0, p.proowner);
-    SELECT node || ': ' || error INTO failure
-    FROM angarium_internal.ask_nodes(format('DO %L', concat('BEGIN SET LOCAL citus.enable_ddl_propagation = off;', grants, ' END')))
-    WHERE error IS NOT NULL;
-    IF FOUND THEN
-        RAISE WARNING 'could not repeat angarium''s grants on node %', failure
-            USING HINT = 'Call angarium.distribute() when every node is up and any new role is committed.';
-    END IF;
-END
-$$;
-
 CREATE FUNCTION angarium.distribute(shard_count integer DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
@@ -65,32 +29,39 @@ DECLARE
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
         RAISE EXCEPTION 'Citus is not installed in this database'
-            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'On one server, set angarium.workers instead.';
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'On one server, set angarium.workers instead.';
     END IF;
     IF NOT citus_is_coordinator() OR NOT EXISTS (SELECT FROM pg_dist_node WHERE groupid = 0) THEN
         RAISE EXCEPTION 'this server is not registered as the Citus coordinator'
             USING ERRCODE = 'object_not_in_prerequisite_state',
-                  HINT = 'On the coordinator, call citus_set_coordinator_host and citus_add_node first.';
+                  HINT = 'On the coordinator, call citus_set_coordinator_host and citus_add_node '
+                         'first.';
     ELSIF shard_count NOT BETWEEN 1 AND 192 THEN
         RAISE EXCEPTION 'shard_count must be between 1 and 192'
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'Each shard has a delivery worker of its own.';
+            USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'Each shard has a delivery worker of its own.';
     ELSIF angarium_internal.standing() = 'copy' THEN
         RAISE EXCEPTION 'this database is a copy that has not been resumed'
-            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'The nodes would send at once. Call angarium.resume() first.';
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'The nodes would send at once. Call angarium.resume() first.';
     END IF;
 
     IF NOT angarium_internal.is_distributed() THEN
         PERFORM angarium_internal.take_id_if_new(), angarium_internal.stop_workers();
         shard_count := coalesce(shard_count,
-            (SELECT least(2 * count(*), 192) FROM pg_dist_node WHERE shouldhaveshards AND noderole = 'primary'));
+            (SELECT least(2 * count(*), 192) FROM pg_dist_node
+             WHERE shouldhaveshards AND noderole = 'primary'));
         SET LOCAL citus.enable_unsafe_triggers = on;
         SET LOCAL citus.multi_shard_modify_mode = sequential;
         CREATE TRIGGER stamp BEFORE INSERT OR UPDATE OF queued_by ON angarium_internal.queue
             FOR EACH ROW EXECUTE FUNCTION angarium_internal.stamp_delivery();
         CREATE TRIGGER stamp BEFORE INSERT ON angarium_internal.endpoint_changes
             FOR EACH ROW EXECUTE FUNCTION angarium_internal.stamp_change();
-        PERFORM create_distributed_table(by_owner[1], 'owner', shard_count => shard_count, colocate_with => 'none');
-        PERFORM create_distributed_table(other, 'owner', colocate_with => by_owner[1]::text) FROM unnest(by_owner[2:]) other;
+        PERFORM create_distributed_table(by_owner[1], 'owner', shard_count => shard_count,
+                                         colocate_with => 'none');
+        PERFORM create_distributed_table(other, 'owner', colocate_with => by_owner[1]::text)
+        FROM unnest(by_owner[2:]) other;
         PERFORM create_reference_table(other) FROM unnest(everywhere) other;
         FOREACH relation IN ARRAY by_owner || everywhere LOOP
             PERFORM truncate_local_data_after_distributing_table(relation);

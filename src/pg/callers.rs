@@ -12,8 +12,9 @@
 use std::cell::RefCell;
 use std::sync::OnceLock;
 
+use angarium_core::error::Error;
+use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum, FmgrHookEventType, FmgrInfo, Oid};
-use pgrx::{PgSqlErrorCode, pg_guard};
 
 use super::error;
 
@@ -94,11 +95,10 @@ impl Chain {
 }
 
 fn cannot_tell() -> ! {
-    error::raise(
-        PgSqlErrorCode::ERRCODE_INSUFFICIENT_PRIVILEGE,
+    error::raise(Error::forbidden(
         "cannot tell the calling role within a maintenance command or a foreign key's action",
         "Call this function from an ordinary statement.",
-    )
+    ))
 }
 
 /// Runs `work` as code that `role` alone answers for, whoever had it run.

@@ -1,65 +1,53 @@
-//! Errors and log lines with a SQLSTATE and a hint.
+//! Raising the engine's errors and logging them, and catching those of Postgres.
 
-use angarium_core::refusal::{Kind, Refusal};
-use pgrx::pg_sys::panic::ErrorReport;
-use pgrx::{PgLogLevel, PgSqlErrorCode};
+use angarium_core::error::{Error, Result, SqlState};
+use pgrx::pg_sys::panic::{CaughtError, ErrorReport};
+use pgrx::{PgLogLevel, PgSqlErrorCode, PgTryBuilder};
 
 /// Unwinds without the panic hook, which would put a Rust backtrace in the user's DETAIL.
-fn throw(report: ErrorReport) -> ! {
-    std::panic::resume_unwind(Box::new(report))
+#[track_caller]
+pub fn raise(error: Error) -> ! {
+    std::panic::resume_unwind(Box::new(report(error)))
 }
 
 #[track_caller]
-pub fn raise(code: PgSqlErrorCode, message: impl Into<String>, hint: &str) -> ! {
-    throw(ErrorReport::new(code, message.into(), "angarium").set_hint(hint))
+pub fn log(level: PgLogLevel, error: Error) {
+    report(error).report(level);
 }
 
 #[track_caller]
-pub fn log(level: PgLogLevel, refusal: Refusal) {
-    report(refusal).report(level);
+fn report(Error { state, message, detail, hint }: Error) -> ErrorReport {
+    // Postgres packs the five characters into six bits each, with the first lowest.
+    let code = state.0.iter().rev().fold(0, |code, character| code << 6 | i32::from(character - b'0'));
+    let report = ErrorReport::new(PgSqlErrorCode::from(code), message, "angarium");
+    let report = if hint.is_empty() { report } else { report.set_hint(hint) };
+    detail.into_iter().fold(report, ErrorReport::set_detail)
 }
 
-#[track_caller]
-fn report(refusal: Refusal) -> ErrorReport {
-    let code = match refusal.kind {
-        Kind::Null => PgSqlErrorCode::ERRCODE_NULL_VALUE_NOT_ALLOWED,
-        Kind::Invalid => PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE,
-        Kind::Malformed => PgSqlErrorCode::ERRCODE_INVALID_TEXT_REPRESENTATION,
-        Kind::OverLimit => PgSqlErrorCode::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-        Kind::Unavailable => PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+/// Turns an error that unwinds into one that is returned. The caller then has to roll back.
+pub(super) fn catch<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
+    let convert = |caught| {
+        let (CaughtError::PostgresError(report)
+        | CaughtError::ErrorReport(report)
+        | CaughtError::RustPanic { ereport: report, .. }) = caught;
+        let code = report.sql_error_code() as i32;
+        let state = SqlState(std::array::from_fn(|place| (code >> (6 * place) & 0x3f) as u8 + b'0'));
+        let error = Error::new(state, report.message(), report.hint().unwrap_or_default());
+        Err(Error { detail: report.detail().map(str::to_owned), ..error })
     };
-    let report = ErrorReport::new(code, refusal.message, "angarium").set_hint(refusal.hint);
-    refusal.detail.into_iter().fold(report, ErrorReport::set_detail)
+    PgTryBuilder::new(std::panic::AssertUnwindSafe(work)).catch_others(convert).execute()
 }
 
 pub trait OrRaise<T> {
     fn or_raise(self) -> T;
 }
 
-impl<T> OrRaise<T> for Result<T, Refusal> {
+impl<T> OrRaise<T> for Result<T> {
     #[track_caller]
     fn or_raise(self) -> T {
         match self {
             Ok(value) => value,
-            Err(refusal) => throw(report(refusal)),
+            Err(error) => raise(error),
         }
     }
-}
-
-/// Raises without the calling statement in the server's log, as it may hold a secret.
-#[track_caller]
-pub fn raise_privately(refusal: Refusal) -> ! {
-    // The abort that follows puts the setting back.
-    super::guc::set_for_call(c"log_min_error_statement", c"panic");
-    throw(report(refusal))
-}
-
-pub fn present<T>(value: Option<T>, what: &str, hint: &str) -> Result<T, Refusal> {
-    value.ok_or_else(|| Refusal::new(Kind::Null, format!("{what} must not be null"), hint))
-}
-
-/// The value of an argument that must not be NULL.
-#[track_caller]
-pub fn required<T>(value: Option<T>, what: &str, hint: &str) -> T {
-    present(value, what, hint).or_raise()
 }

@@ -1,105 +1,117 @@
-//! jsonb values, and asking a jsonpath about them.
+//! jsonb documents and JSON paths, as the engine keeps them between statements.
 
-use std::marker::PhantomData;
+use std::rc::Rc;
 
-use pgrx::direct_function_call_as_datum as call;
-use pgrx::pg_sys::{self, Datum, Oid};
+use angarium_engine::database::Parsed;
+use pgrx::pg_sys::panic::CaughtError;
+use pgrx::pg_sys::{self, Datum};
+use pgrx::{PgSqlErrorCode, PgTryBuilder, direct_function_call_as_datum as call, varlena_to_byte_slice};
 
-use super::datum::{Column, Param};
 use super::memory::{self, Memory};
-use super::value::Value;
 
-pub struct Path<'a>(Datum, PhantomData<&'a ()>);
+/// Each is a copy of a plain varlena, in words so that it stays aligned.
+struct Document(Vec<u64>);
+struct Path(Vec<u64>);
 
-impl<'a> Column<'a> for Path<'a> {
-    const TYPES: &'static [Oid] = &[pg_sys::JSONPATHOID];
-
-    unsafe fn read(datum: Datum) -> Self {
-        Self(datum, PhantomData)
-    }
+/// # Safety
+/// The datum is a varlena.
+unsafe fn copy(datum: Datum) -> Vec<u64> {
+    // SAFETY: the detoasted value is copied whole, before the scratch context goes.
+    memory::scratch(|memory| unsafe {
+        let plain = memory.enter(|| pg_sys::pg_detoast_datum(datum.cast_mut_ptr()));
+        let size = pgrx::varsize_any(plain);
+        let mut words = vec![0_u64; size.div_ceil(8)];
+        words.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(plain.cast(), size);
+        words
+    })
 }
 
-/// A path that outlives its memory context. Words keep it aligned.
-pub struct KeptPath(Vec<u64>);
-
-impl KeptPath {
-    /// Raises unless the text is a jsonpath.
-    pub fn parse(text: &str) -> Self {
-        // SAFETY: jsonpath_in takes one C string, and gives a plain varlena, which is copied whole.
-        memory::scratch(|memory| unsafe {
-            let text = memory.terminated(text).as_ptr().into();
-            let path = memory.enter(|| call(pg_sys::jsonpath_in, &[Some(text)]));
-            let path = path.expect("jsonpath_in gives a value");
-            let size = pgrx::varsize_any(path.cast_mut_ptr());
-            let mut words = vec![0_u64; size.div_ceil(8)];
-            words.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(path.cast_mut_ptr(), size);
-            Self(words)
-        })
-    }
-
-    pub fn borrow(&self) -> Path<'_> {
-        Path(self.0.as_ptr().into(), PhantomData)
-    }
+/// # Safety
+/// The datum is a jsonb.
+pub(super) unsafe fn copy_document(datum: Datum) -> Parsed {
+    // SAFETY: as promised by the caller.
+    Parsed(Rc::new(Document(unsafe { copy(datum) })))
 }
 
-#[derive(Clone, Copy)]
-pub struct Jsonb<'a>(Datum, PhantomData<&'a Memory>);
-
-impl Param for Jsonb<'_> {
-    const TYPE: Oid = pg_sys::JSONBOID;
-
-    fn datum(&self) -> Option<Datum> {
-        Some(self.0)
-    }
+/// # Safety
+/// The datum is a jsonpath.
+pub(super) unsafe fn copy_path(datum: Datum) -> Parsed {
+    // SAFETY: as promised by the caller.
+    Parsed(Rc::new(Path(unsafe { copy(datum) })))
 }
 
-impl<'a> Column<'a> for Jsonb<'a> {
-    const TYPES: &'static [Oid] = &[pg_sys::JSONBOID];
-
-    unsafe fn read(datum: Datum) -> Self {
-        // SAFETY: jsonb is a varlena. It is expanded once here, and not for each path.
-        Self(unsafe { pg_sys::pg_detoast_datum(datum.cast_mut_ptr()) }.into(), PhantomData)
-    }
+/// It points into `document`.
+pub(super) fn document_datum(document: &Parsed) -> Datum {
+    document.0.downcast_ref::<Document>().expect("it is a document of this database's").0.as_ptr().into()
 }
 
-impl<'a> Jsonb<'a> {
-    /// Raises for what jsonb cannot hold, such as `\u0000`.
-    pub fn parse(json: &str, memory: &'a Memory) -> Self {
-        let json = memory.terminated(json).as_ptr().into();
-        // SAFETY: jsonb_in takes one C string.
-        let parsed = memory.enter(|| unsafe { call(pg_sys::jsonb_in, &[Some(json)]) });
-        Self(parsed.expect("jsonb_in gives a value"), PhantomData)
-    }
+/// # Safety
+/// `input` is a type's input function that takes only the text.
+unsafe fn parse(input: unsafe fn(pg_sys::FunctionCallInfo) -> Datum, text: &str, memory: &Memory) -> Datum {
+    let text = memory.terminated(text).as_ptr().into();
+    // SAFETY: as promised by the caller.
+    memory.enter(|| unsafe { call(input, &[Some(text)]) }).expect("an input function gives a value")
+}
 
-    /// None if the value has another type.
-    pub fn of(value: Value<'a>, memory: &'a Memory) -> Option<Self> {
-        value.read(memory)
-    }
+/// Raises for what jsonb cannot hold, such as `\u0000`.
+pub fn parse_document(json: &str) -> Parsed {
+    // SAFETY: jsonb_in takes one C string, and gives a jsonb.
+    memory::scratch(|memory| unsafe { copy_document(parse(pg_sys::jsonb_in, json, memory)) })
+}
 
-    /// A copy of the first item that the path gives. A missing key or a wrong type gives none.
-    pub fn first<'m>(self, path: &Path<'_>, memory: &'m Memory) -> Option<Jsonb<'m>> {
-        let (variables, silent) = (Jsonb::parse("{}", memory).0, true.into());
-        let arguments = [self.0, path.0, variables, silent].map(Some);
-        // SAFETY: the arguments have the function's types.
-        let found = memory.enter(|| unsafe { call(pg_sys::jsonb_path_query_first, &arguments) });
-        found.map(|item| Jsonb(item, PhantomData))
-    }
+pub fn parse_path(path: &str) -> Parsed {
+    // SAFETY: jsonpath_in takes one C string, and gives a jsonpath.
+    memory::scratch(|memory| unsafe { copy_path(parse(pg_sys::jsonpath_in, path, memory)) })
+}
 
-    /// As `#>> '{}'` gives it.
-    pub fn as_text(self, memory: &Memory) -> Option<&str> {
-        // SAFETY: the function takes jsonb and an array of text, and gives new text.
+/// A jsonb in `memory`.
+fn first_item(document: &Parsed, path: &Parsed, memory: &Memory) -> Option<Datum> {
+    let path = path.0.downcast_ref::<Path>().expect("it is a path of this database's").0.as_ptr().into();
+    // SAFETY: the function takes a jsonb, a jsonpath, the variables as a jsonb, and whether to be silent.
+    memory.enter(|| unsafe {
+        let arguments = [document_datum(document), path, parse(pg_sys::jsonb_in, "{}", memory), true.into()];
+        call(pg_sys::jsonb_path_query_first, &arguments.map(Some))
+    })
+}
+
+/// As `#>> '{}'` gives it.
+pub fn first_text(document: &Parsed, path: &Parsed) -> Option<String> {
+    memory::scratch(|memory| {
+        let item = first_item(document, path, memory)?;
+        // SAFETY: the function takes a jsonb and an array of text, and gives new text.
         memory.enter(|| unsafe {
             let whole = pg_sys::construct_empty_array(pg_sys::TEXTOID).into();
-            call(pg_sys::jsonb_extract_path_text, &[self.0, whole].map(Some)).map(|text| <&str>::read(text))
+            let text = call(pg_sys::jsonb_extract_path_text, &[Some(item), Some(whole)])?;
+            Some(String::from_utf8_lossy(varlena_to_byte_slice(text.cast_mut_ptr())).into_owned())
         })
-    }
+    })
+}
 
-    pub fn is_false_or_null(self) -> bool {
-        memory::scratch(|memory| {
-            // SAFETY: the function takes two jsonb values.
-            let equals =
-                |json| unsafe { call(pg_sys::jsonb_eq, &[self.0, Jsonb::parse(json, memory).0].map(Some)) };
-            ["false", "null"].into_iter().any(|json| equals(json).is_some_and(|equal| equal.value() != 0))
-        })
-    }
+/// Whether the first item is other than false and null. All that it allocates is in `memory`.
+pub fn is_first_true(document: &Parsed, path: &Parsed, memory: &Memory) -> Option<bool> {
+    let item = first_item(document, path, memory)?;
+    // SAFETY: the function takes two jsonb values, and gives a boolean.
+    let equals =
+        |json| unsafe { call(pg_sys::jsonb_eq, &[item, parse(pg_sys::jsonb_in, json, memory)].map(Some)) };
+    Some(
+        !["false", "null"].into_iter().any(|json| equals(json).is_some_and(|is_equal| is_equal.value() != 0)),
+    )
+}
+
+/// Uses Postgres's own parser for `json`, so that what is stored can be restored from a dump.
+/// The error says what is wrong; the caller has to raise one in turn.
+pub fn check_syntax(json: &str) -> Result<(), String> {
+    let check = || {
+        // SAFETY: json_in takes one C string.
+        memory::scratch(|memory| _ = unsafe { parse(pg_sys::json_in, json, memory) });
+        Ok(())
+    };
+    let explain = |error| match error {
+        CaughtError::PostgresError(report) => Err(report.detail().unwrap_or(report.message()).to_owned()),
+        other => other.rethrow(),
+    };
+    PgTryBuilder::new(check)
+        .catch_when(PgSqlErrorCode::ERRCODE_INVALID_TEXT_REPRESENTATION, explain)
+        .catch_when(PgSqlErrorCode::ERRCODE_STATEMENT_TOO_COMPLEX, |_| Err("It is nested too deeply.".into()))
+        .execute()
 }

@@ -7,7 +7,7 @@
 use std::ffi::CStr;
 use std::ops::Deref;
 
-use pgrx::{PgMemoryContexts, pg_sys};
+use pgrx::pg_sys;
 
 /// A context that lives for as long as it is borrowed. Only closures are lent one.
 pub struct Memory(pg_sys::MemoryContext);
@@ -19,9 +19,54 @@ pub fn current<R>(work: impl FnOnce(&Memory) -> R) -> R {
 }
 
 /// Lends a new context, and frees all in it afterwards. It is not made the current one.
-pub fn scratch<R>(work: impl FnOnce(&Memory) -> R) -> R {
-    let context = PgMemoryContexts::new("angarium scratch");
-    work(&Memory(context.value()))
+pub fn scratch<R>(work: impl FnOnce(&mut Scratch) -> R) -> R {
+    // SAFETY: the current context is alive, and outlives this call.
+    work(&mut Scratch(Memory(unsafe { new_context(pg_sys::CurrentMemoryContext) })))
+}
+
+/// # Safety
+/// `parent` is alive.
+unsafe fn new_context(parent: pg_sys::MemoryContext) -> pg_sys::MemoryContext {
+    // Postgres keeps contexts of these sizes for reuse, which makes a new one cheap.
+    let (minimum, first_block, largest_block) = (0, 8 << 10, 8 << 20);
+    // SAFETY: as promised by the caller.
+    unsafe {
+        pg_sys::AllocSetContextCreateInternal(
+            parent,
+            c"angarium".as_ptr(),
+            minimum,
+            first_block,
+            largest_block,
+        )
+    }
+}
+
+pub struct Scratch(Memory);
+
+impl Scratch {
+    pub(super) fn reset(&mut self) {
+        // SAFETY: the context is alive, and nothing borrows from it.
+        unsafe {
+            if !(*self.0.0).isReset {
+                pg_sys::MemoryContextReset(self.0.0);
+            }
+        }
+    }
+}
+
+impl Deref for Scratch {
+    type Target = Memory;
+
+    fn deref(&self) -> &Memory {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // SAFETY: nothing borrows from it any more, and `enter` has made another context current.
+        unsafe { pg_sys::MemoryContextDelete(self.0.0) }
+    }
 }
 
 impl Memory {
@@ -35,13 +80,8 @@ impl Memory {
             }
         }
         // SAFETY: the context is alive.
-        let _restore = Restore(unsafe { pg_sys::MemoryContextSwitchTo(self.0) });
+        let _restore = Restore(unsafe { (&raw mut pg_sys::CurrentMemoryContext).replace(self.0) });
         allocate()
-    }
-
-    pub(super) fn is_current(&self) -> bool {
-        // SAFETY: a plain read on the main thread.
-        self.0 == unsafe { pg_sys::CurrentMemoryContext }
     }
 
     /// Where Postgres counts the bytes that this context holds.
@@ -67,16 +107,8 @@ impl<T> Owning<T> {
     pub fn new(make: impl FnOnce() -> Option<T>) -> Option<Self> {
         // SAFETY: the context belongs to the value alone, and goes when the value does.
         unsafe {
-            let (minimum, first_block, largest_block) = (0, 1024, 8192);
-            let parent = pg_sys::TopMemoryContext;
-            let context = pg_sys::AllocSetContextCreateInternal(
-                parent,
-                c"angarium".as_ptr(),
-                minimum,
-                first_block,
-                largest_block,
-            );
-            let value = PgMemoryContexts::For(context).switch_to(|_| make());
+            let context = new_context(pg_sys::TopMemoryContext);
+            let value = Memory(context).enter(make);
             if value.is_none() {
                 pg_sys::MemoryContextDelete(context);
             }

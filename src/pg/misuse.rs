@@ -1,36 +1,30 @@
 //! Ways to read freed memory. `make lint` checks that the compiler refuses each of these functions.
 
+use angarium_engine::database::table::Index;
+use angarium_engine::database::{Query, Row};
 use pgrx::AnyElement;
 
-use super::jsonb::Jsonb;
-use super::memory::{self, Memory};
-use super::spi;
-use super::table::Field;
+use super::spi::{self, Snapshot};
 use super::value::Value;
+use super::{memory, table};
 
-fn jsonb_that_outlives_its_context() {
-    let kept = memory::scratch(|memory| Jsonb::parse("1", memory));
-    kept.is_false_or_null();
+fn text_that_outlives_its_context(value: &AnyElement) -> usize {
+    memory::scratch(|memory| Value::of(value).to_text(memory)).len()
 }
 
-fn text_of_jsonb_that_outlives_its_context(json: Jsonb<'_>) -> Option<usize> {
-    memory::scratch(|memory| json.as_text(memory)).map(str::len)
-}
-
-fn value_that_is_detoasted_in_a_connection_and_kept(value: &AnyElement) -> usize {
+fn column_that_outlives_its_statement(query: &Query) -> usize {
     let mut kept = "";
-    spi::connect(|spi| kept = Value::of(value).to_text(spi.memory()));
+    let _ = spi::run(query, &[], Snapshot::Active, |row| row.get("name").map(|name| kept = name));
     kept.len()
 }
 
-fn field_that_outlives_its_context() -> Field<'static> {
-    memory::scratch(|memory| memory.field(c"name", "text"))
+fn column_that_outlives_its_row(index: &Index<1>) {
+    let mut earlier: Vec<&[u8]> = Vec::new();
+    let _ = table::find(index, "key", |row| row.get("sealed").map(|sealed| earlier.push(sealed)));
 }
 
-fn field_that_outlives_the_jsonb_in_it(outer: &Memory) -> Field<'_> {
-    memory::scratch(|inner| outer.field(c"payload", Jsonb::parse("1", inner)))
-}
-
-fn result_that_outlives_its_connection() -> Option<usize> {
-    spi::connect(|spi| spi.query_once("SELECT $1", "text")).map(str::len)
+fn row_that_outlives_its_statement(query: &Query) {
+    let mut kept = None;
+    let _ = spi::run(query, &[], Snapshot::Active, |row| Ok(kept = Some(row)));
+    kept.map(|row| row.value(0));
 }

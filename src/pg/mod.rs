@@ -3,9 +3,9 @@
 #![allow(unsafe_code)]
 
 mod allocator;
+pub mod call;
 pub mod callers;
 pub mod catalog;
-pub mod citus;
 pub mod commands;
 pub mod datum;
 pub mod error;
@@ -16,6 +16,7 @@ pub mod log;
 pub mod memory;
 #[cfg(misuse)]
 mod misuse;
+pub mod parser;
 pub mod process;
 pub mod role;
 pub mod session;
@@ -27,4 +28,5 @@ mod text_size;
 pub mod timeout;
 pub mod transaction;
 pub mod trigger;
+pub mod tuple;
 pub mod value;

@@ -5,8 +5,9 @@ use std::io;
 use std::os::fd::RawFd;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use angarium_engine::time::Time;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use pgrx::{check_for_interrupts, pg_sys};
 
@@ -138,14 +139,6 @@ pub(super) fn exit_if_asked() {
     }
 }
 
-/// Sleeps for the whole of `span`, even if the latch is set. Interrupts are handled meanwhile.
-pub fn pause(span: Duration) {
-    let start = Instant::now();
-    while start.elapsed() < span {
-        wait(None, span.saturating_sub(start.elapsed()));
-    }
-}
-
 // Only some versions' bindings say that proc_exit does not return.
 #[allow(unreachable_code)]
 pub fn exit() -> ! {
@@ -168,9 +161,9 @@ pub fn reload_settings() -> bool {
     }
 }
 
-pub fn settings_read_at() -> super::datum::Time {
+pub fn settings_read_at() -> Time {
     // SAFETY: a plain read on the main thread.
-    super::datum::Time(unsafe { pg_sys::PgReloadTime })
+    Time(unsafe { pg_sys::PgReloadTime })
 }
 
 /// A random secret that `initdb` put in the control file. Every standby has it, and no dump or WAL does.

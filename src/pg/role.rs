@@ -1,34 +1,27 @@
 //! Running a user's code with that user's rights.
 
-use std::ffi::{CStr, CString};
-use std::time::Duration;
+use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::transaction::{self, Stopped};
 use super::{callers, guc};
 
-/// Runs `work` as `role` in a subtransaction, which is rolled back if it fails or takes too long.
+/// Raises for an unknown one.
+pub fn named(name: &str) -> Oid {
+    // SAFETY: a catalog look-up inside a transaction.
+    unsafe { pg_sys::get_role_oid(guc::c_string(name).as_ptr(), false) }
+}
+
+/// Runs `work` as `role`, and then puts the settings back.
 ///
 /// It is a security-restricted operation, so it can leave behind no deferred trigger, held cursor
-/// or temporary object that would later run with the caller's rights. Settings are put back too.
-pub fn run_as<R>(
-    role: &str,
-    search_path: &str,
-    limit: Duration,
-    work: impl FnOnce() -> R,
-) -> Result<R, Stopped> {
-    let [role, search_path] = [role, search_path].map(|text| CString::new(text).expect("text holds no NUL"));
-    let switched = || {
-        // SAFETY: a catalog look-up, which raises for an unknown role.
-        let role = unsafe { pg_sys::get_role_oid(role.as_ptr(), false) };
-        switch(role, pg_sys::SECURITY_RESTRICTED_OPERATION, &search_path, || {
-            // The time limit bounds a wait for a lock; a worker's own short lock_timeout should not.
-            guc::set_for_call(c"lock_timeout", c"0");
-            callers::beginning_with(role, work)
-        })
-    };
-    transaction::attempt(limit, switched)
+/// or temporary object that would later run with the caller's rights.
+pub fn run_as<R>(role: Oid, search_path: &str, work: impl FnOnce() -> R) -> R {
+    switch(role, pg_sys::SECURITY_RESTRICTED_OPERATION, &guc::c_string(search_path), || {
+        // The caller's time limit bounds a wait for a lock; a worker's own short lock_timeout should not.
+        guc::set_for_call(c"lock_timeout", c"0");
+        callers::beginning_with(role, work)
+    })
 }
 
 pub fn has_rights_of(member: Oid, role: Oid) -> bool {

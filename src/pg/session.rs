@@ -1,12 +1,11 @@
 //! What kind of session this is.
 
-use std::cell::Cell;
 use std::ffi::CStr;
 
 use pgrx::pg_sys;
 
-use super::datum::Time;
-use super::{catalog, transaction};
+use super::catalog;
+use super::transaction::PerTransaction;
 
 // replication/logicalworker.h, which pgrx does not bind. It only compares a pointer.
 unsafe extern "C" {
@@ -18,19 +17,18 @@ pub fn is_logical_replication_worker() -> bool {
 }
 
 thread_local! {
-    /// When the last transaction began that loaded a dump's rows.
-    static LOADING: Cell<Time> = const { Cell::new(Time::EARLIEST) };
+    static IS_LOADING: PerTransaction<bool> = const { PerTransaction::new() };
 }
 
 pub fn is_loading_dump() -> bool {
-    LOADING.get() == transaction::began_at()
+    IS_LOADING.with(|is_loading| *is_loading.get_or_init(|| false))
 }
 
 /// For a client's own COPY or INSERT under a dump's settings. It is noted now, as a trigger can have other settings.
 pub(super) fn note_load_into(table: pg_sys::Oid) {
     // Anyone can make those settings, and not everyone who writes a table may silence it.
     if catalog::owns_table(table) {
-        LOADING.set(transaction::began_at());
+        IS_LOADING.with(|is_loading| *is_loading.get_or_init(|| true) = true);
     }
 }
 

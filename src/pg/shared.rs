@@ -1,63 +1,71 @@
-//! The shared memory in which backends, the launcher and the workers find each other,
-//! and count what they do.
-//!
-//! The roster holds only atomics and has no lock, so using it at commit can neither wait nor fail.
+//! Structures in shared memory.
 
+use std::ffi::CStr;
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use pgrx::prelude::*;
-use pgrx::{PGRXSharedMemory, PgAtomic, PgLwLock, pg_shmem_init};
+use pgrx::{PGRXSharedMemory, PgAtomic, PgLwLock, pg_sys};
 
-use crate::inbound::Ledger;
-use crate::metrics::Board;
-use crate::workers::Roster;
+/// A value that owns nothing on one process's heap.
+#[derive(Default)]
+pub struct Flat<T>(T);
 
-// SAFETY: a roster is atomics only, and its pointers are latches, which are in shared memory too.
-unsafe impl PGRXSharedMemory for Roster {}
+// SAFETY: `atomics` and `locked` refuse a type that has anything to free.
+unsafe impl<T> PGRXSharedMemory for Flat<T> {}
 
-// SAFETY: no other structure has this name.
-static ROSTER: PgAtomic<Roster> = unsafe { PgAtomic::new(c"angarium roster") };
+impl<T> Deref for Flat<T> {
+    type Target = T;
 
-// SAFETY: a board is atomics only.
-unsafe impl PGRXSharedMemory for Board {}
-
-// SAFETY: no other structure has this name.
-static BOARD: PgAtomic<Board> = unsafe { PgAtomic::new(c"angarium metrics") };
-
-// SAFETY: a ledger is plain data, without pointers.
-unsafe impl PGRXSharedMemory for Ledger {}
-
-// SAFETY: no other structure has this name.
-pub static LEDGER: PgLwLock<Ledger> = unsafe { PgLwLock::new(c"angarium inbound counts") };
-
-// The macro tests for Postgres versions that this crate has no feature for.
-#[allow(unexpected_cfgs, clippy::undocumented_unsafe_blocks)]
-pub fn request() {
-    pg_shmem_init!(ROSTER);
-    pg_shmem_init!(BOARD);
-    pg_shmem_init!(LEDGER);
+    fn deref(&self) -> &T {
+        &self.0
+    }
 }
 
-pub fn roster() -> &'static Roster {
-    ROSTER.get()
+impl<T> DerefMut for Flat<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
 }
 
-pub fn board() -> &'static Board {
-    BOARD.get()
+pub type Atomics<T> = PgAtomic<Flat<T>>;
+pub type Locked<T> = PgLwLock<Flat<T>>;
+
+pub const fn atomics<T: Sync>(name: &'static CStr) -> Atomics<T> {
+    assert!(!std::mem::needs_drop::<T>());
+    // SAFETY: each of angarium's structures has a name of its own.
+    unsafe { PgAtomic::new(name) }
 }
+
+pub const fn locked<T>(name: &'static CStr) -> Locked<T> {
+    assert!(!std::mem::needs_drop::<T>());
+    // SAFETY: as above.
+    unsafe { PgLwLock::new(name) }
+}
+
+/// Has the server make room for these statics. It works only while libraries are preloaded.
+macro_rules! request {
+    ($($structure:ident),+) => {$(
+        // pgrx's macro tests for Postgres versions that this crate has no feature for.
+        #[allow(unexpected_cfgs, unsafe_code, clippy::undocumented_unsafe_blocks)]
+        {
+            pgrx::pg_shmem_init!($structure);
+        }
+    )+};
+}
+pub(crate) use request;
 
 /// A way for any process to wake one other.
 #[derive(Default)]
-pub struct Bell(AtomicPtr<pg_sys::Latch>);
+pub struct Latch(AtomicPtr<pg_sys::Latch>);
 
-impl Bell {
-    /// From now on, ringing wakes this process.
-    pub fn listen(&self) {
+impl Latch {
+    /// From now on, setting it wakes this process.
+    pub fn own(&self) {
         // SAFETY: a background worker's latch is in its PGPROC, in shared memory.
         self.0.store(unsafe { pg_sys::MyLatch }, Ordering::SeqCst);
     }
 
-    pub fn ring(&self) {
+    pub fn set(&self) {
         let latch = self.0.load(Ordering::SeqCst);
         if !latch.is_null() {
             // SAFETY: a PGPROC is never freed. If it has changed hands, its new owner wakes in vain.

@@ -11,9 +11,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicUsize};
 use std::time::Duration;
 
+use angarium_engine::time::Time;
 use pgrx::pg_sys::{self, SubTransactionId, SubXactEvent};
 
-use super::datum::Time;
 use super::memory::Memory;
 
 // utils/timeout.h, which pgrx does not bind.

@@ -1,49 +1,18 @@
-//! Transactions in a background worker.
+//! Transactions and savepoints.
 
-use std::panic::AssertUnwindSafe;
+use std::cell::{RefCell, RefMut};
+use std::ffi::CStr;
 
-use pgrx::pg_sys::panic::CaughtError;
-use pgrx::{PgSqlErrorCode, PgTryBuilder, check_for_interrupts, pg_sys};
+use angarium_core::error::{Result, SqlState};
+use angarium_engine::database::Stopped;
+use angarium_engine::time::Time;
+use pgrx::{check_for_interrupts, pg_sys};
 
-use super::datum::Time;
+use super::error::{self, catch};
 use super::timeout::{self, Exceeded, Limit};
 
-/// An error that rolled a transaction back.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Aborted {
-    pub code: PgSqlErrorCode,
-    pub message: String,
-}
-
-impl Aborted {
-    /// Whether the same input would fail again: a data exception, or one of Postgres's limits.
-    pub fn is_about_the_data(&self) -> bool {
-        use PgSqlErrorCode::{ERRCODE_DATA_EXCEPTION, ERRCODE_PROGRAM_LIMIT_EXCEEDED};
-        // A code's low twelve bits are its class.
-        [ERRCODE_DATA_EXCEPTION as i32, ERRCODE_PROGRAM_LIMIT_EXCEEDED as i32]
-            .contains(&(self.code as i32 & 0xfff))
-    }
-}
-
-fn catch<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
-    PgTryBuilder::new(AssertUnwindSafe(|| Ok(work())))
-        .catch_others(|error| {
-            let (CaughtError::PostgresError(report)
-            | CaughtError::ErrorReport(report)
-            | CaughtError::RustPanic { ereport: report, .. }) = error;
-            Err(Aborted { code: report.sql_error_code(), message: report.message().to_owned() })
-        })
-        .execute()
-}
-
-pub enum Stopped {
-    Error(Aborted),
-    Timeout,
-    OutOfMemory,
-}
-
 /// Runs `work` in a subtransaction, which is rolled back if it fails or passes the limit.
-pub fn attempt<'a, R>(limit: impl Into<Limit<'a>>, work: impl FnOnce() -> R) -> Result<R, Stopped> {
+pub fn savepoint<'a, R>(limit: impl Into<Limit<'a>>, work: impl FnOnce() -> Result<R>) -> Result<R, Stopped> {
     // SAFETY: the pattern of PL/pgSQL's exception blocks. A rollback restores the user and settings.
     unsafe {
         let (context, resources) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
@@ -60,13 +29,9 @@ pub fn attempt<'a, R>(limit: impl Into<Limit<'a>>, work: impl FnOnce() -> R) -> 
         result.map_err(|error| match exceeded {
             Some(Exceeded::Time) => Stopped::Timeout,
             Some(Exceeded::Memory) => Stopped::OutOfMemory,
-            None if error.code != PgSqlErrorCode::ERRCODE_QUERY_CANCELED || !is_client => {
-                Stopped::Error(error)
-            }
+            None if error.state != SqlState::QUERY_CANCELED || !is_client => Stopped::Error(error),
             // What was canceled is the session's statement or an outer function, so it is not the work's failure.
-            None | Some(Exceeded::Outer) => {
-                super::error::raise(error.code, error.message, "Run the statement again.")
-            }
+            None | Some(Exceeded::Outer) => error::raise(error),
         })
     }
 }
@@ -74,7 +39,7 @@ pub fn attempt<'a, R>(limit: impl Into<Limit<'a>>, work: impl FnOnce() -> R) -> 
 /// Commits what `work` does, or rolls it back and returns the error.
 ///
 /// One snapshot is held throughout, so vacuum cannot reuse a row's place between two statements.
-pub fn run<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
+pub fn run<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
     super::process::exit_if_asked();
     let outcome = catch(|| {
         // SAFETY: workers call this outside any transaction.
@@ -82,11 +47,11 @@ pub fn run<R>(work: impl FnOnce() -> R) -> Result<R, Aborted> {
             pg_sys::SetCurrentStatementStartTimestamp();
             pg_sys::StartTransactionCommand();
             pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
-            let result = work();
+            let result = work()?;
             pg_sys::PopActiveSnapshot();
             // A cancellation would end the wait for a synchronous standby as if it had answered.
             super::process::ignoring_cancellation(|| pg_sys::CommitTransactionCommand());
-            result
+            Ok(result)
         }
     });
     if outcome.is_err() {
@@ -116,10 +81,22 @@ pub fn commit_durably() {
     }
 }
 
-/// It tells one transaction of a session from the next.
-pub fn began_at() -> Time {
-    // SAFETY: a plain read of this backend's state.
-    Time(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() })
+/// A value that each transaction of a session begins without.
+pub struct PerTransaction<T>(RefCell<Option<(Time, T)>>);
+
+impl<T> PerTransaction<T> {
+    pub const fn new() -> Self {
+        Self(RefCell::new(None))
+    }
+
+    pub fn get_or_init(&self, init: impl FnOnce() -> T) -> RefMut<'_, T> {
+        // SAFETY: a plain read of this backend's state.
+        let began = Time(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() });
+        RefMut::map(self.0.borrow_mut(), |kept| {
+            kept.take_if(|(made_in, _)| *made_in != began);
+            &mut kept.get_or_insert_with(|| (began, init())).1
+        })
+    }
 }
 
 /// Whether BEGIN was given, or several statements were sent at once.
@@ -131,4 +108,9 @@ pub fn is_block() -> bool {
 pub fn is_read_only() -> bool {
     // SAFETY: a plain read on the main thread.
     unsafe { pg_sys::XactReadOnly }
+}
+
+pub fn require_writable(command: &CStr) {
+    // SAFETY: it raises, or does nothing.
+    unsafe { pg_sys::PreventCommandIfReadOnly(command.as_ptr()) }
 }

@@ -5,10 +5,9 @@ use std::ffi::CString;
 use pgrx::pg_sys::{self, Datum};
 use pgrx::{PgTrigger, PgTupleDesc};
 
-use super::catalog;
-use super::datum::Column;
 use super::memory::Memory;
 use super::value::Value;
+use super::{catalog, datum};
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
@@ -109,7 +108,7 @@ impl<'a> Record<'a> {
 
     /// The columns under the given names, as `row_to_json` writes them.
     pub fn to_json<'m>(self, columns: &[i16], names: &[String], memory: &'m Memory) -> &'m str {
-        let columns = &columns[..names.len()];
+        assert_eq!(columns.len(), names.len());
         let (mut datums, mut nulls): (Vec<_>, Vec<_>) = columns
             .iter()
             .map(|&column| self.datum(column).map_or((Datum::null(), true), |datum| (datum, false)))
@@ -126,7 +125,7 @@ impl<'a> Record<'a> {
             let tuple = pg_sys::heap_form_tuple(description, datums.as_mut_ptr(), nulls.as_mut_ptr());
             let row = pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data);
             let json = pgrx::direct_function_call_as_datum(pg_sys::row_to_json, &[Some(row)]);
-            <&str>::read(json.expect("row_to_json gives a value"))
+            datum::print(json.expect("row_to_json gives a value"), pg_sys::JSONOID)
         })
     }
 }

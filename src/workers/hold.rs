@@ -1,12 +1,14 @@
 //! When a database's workers have to leave everything as it is.
 
+use angarium_core::error::Result;
+use angarium_engine::installation::{self, Standing};
+use angarium_engine::{args, queries};
+
+use crate::database::Session;
 use crate::pg::process;
-use crate::pg::spi::{Spi, statement};
 use crate::server;
 
-statement!(SCHEMA_VERSION = "schema_version.sql");
-statement!(STANDING = "standing.sql");
-statement!(WAS_LOADED = "was_loaded.sql");
+queries!("hold.sql": READ_SCHEMA_VERSION);
 
 pub const LIBRARY_VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -20,26 +22,20 @@ pub enum Hold {
     OtherHost,
     #[strum(to_string = "the database is a restored or cloned copy; to let it send, call angarium.resume()")]
     Copy,
-    /// A restore that has just begun looks like this too.
     #[strum(to_string = "there is no endpoint or source yet")]
     Unused,
 }
 
 impl Hold {
-    /// Another database's rows can arrive between any two transactions, so this is asked in each.
-    pub fn was_loaded(spi: &Spi) -> bool {
-        spi.run(&WAS_LOADED, &[]).one().get()
-    }
-
-    pub fn find(spi: &Spi) -> Option<Self> {
-        if spi.run(&SCHEMA_VERSION, &[]).one().get::<&str>() != LIBRARY_VERSION {
-            return Some(Self::OtherVersion);
+    pub fn find() -> Result<Option<Self>> {
+        if READ_SCHEMA_VERSION.value::<String>(&Session::WORKER, args![])? != LIBRARY_VERSION {
+            return Ok(Some(Self::OtherVersion));
         }
-        match spi.run(&STANDING, &[]).one().get() {
-            "copy" => Some(Self::Copy),
-            "unused" => Some(Self::Unused),
-            _ if server::unlisted_host().is_some() => Some(Self::OtherHost),
-            _ => process::is_read_only().then_some(Self::ReadOnly),
-        }
+        Ok(match installation::standing(&Session::WORKER)? {
+            Standing::Copy => Some(Self::Copy),
+            Standing::Unused => Some(Self::Unused),
+            Standing::Original if server::unlisted_host().is_some() => Some(Self::OtherHost),
+            Standing::Original => process::is_read_only().then_some(Self::ReadOnly),
+        })
     }
 }

@@ -1,21 +1,22 @@
-//! The launcher, which fills posts with workers.
+//! The launcher, which starts workers when they are wanted.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use angarium_core::refusal::{Kind, Refusal};
+use angarium_core::error::Error;
+use angarium_engine::host::WorkerKind;
+use angarium_engine::time::Time;
 use pgrx::bgworkers::{BackgroundWorkerBuilder, BackgroundWorkerStatus, DynamicBackgroundWorker};
 use pgrx::prelude::*;
 
-use super::roster::{Duty, Post, Pressure, Roster};
-use crate::pg::datum::Time;
-use crate::pg::{catalog, error, memory, process, shared, transaction};
-use crate::{keys, server};
+use super::registry::{self, Pressure, Registry, WorkerId};
+use crate::pg::{catalog, error, memory, process, transaction};
+use crate::{counters, keys, server};
 
 /// A worker that fails is started again no more often than this.
 const RESTART_INTERVAL: Duration = Duration::from_secs(1);
 
-/// How often a post that could not be filled is tried again.
+/// How often a worker that could not be started is tried again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// After waiting this long for a process slot, a database gets a busy worker's.
@@ -41,33 +42,33 @@ pub extern "C-unwind" fn angarium_launcher_main(_argument: pg_sys::Datum) {
     process::connect(None);
     server::confirm();
     // Made before it is needed, so that every base backup and standby has it.
-    keys::ensure_key_file().unwrap_or_else(|why| error::log(PgLogLevel::WARNING, why));
+    keys::file::create_if_absent().unwrap_or_else(|why| error::log(PgLogLevel::WARNING, why));
 
     let mut launcher = Launcher::new();
     loop {
-        launcher.free_seats();
+        launcher.free_entries();
         launcher.take_requests();
-        let retry = launcher.fill_due_posts();
-        process::wait(None, retry.unwrap_or_else(|| launcher.time_to_next_post()));
+        let retry = launcher.start_due_workers();
+        process::wait(None, retry.unwrap_or_else(|| launcher.time_to_next_start()));
     }
 }
 
 struct Launcher {
-    roster: &'static Roster,
-    /// The posts without a worker, and when each should get one.
-    wanted: HashMap<Post, Time>,
+    registry: &'static Registry,
+    /// The workers that do not run, and when each should.
+    wanted: HashMap<WorkerId, Time>,
     /// The workers that this launcher started. It may also inherit some from an earlier one.
-    started: HashMap<Post, memory::Owning<DynamicBackgroundWorker>>,
+    started: HashMap<WorkerId, memory::Owning<DynamicBackgroundWorker>>,
     visit_all: bool,
     complain_after: Time,
 }
 
 impl Launcher {
     fn new() -> Self {
-        let roster = shared::roster();
-        roster.launcher.listen();
+        let registry = registry::get();
+        registry.launcher.own();
         Self {
-            roster,
+            registry,
             wanted: HashMap::new(),
             started: HashMap::new(),
             visit_all: true,
@@ -75,25 +76,25 @@ impl Launcher {
         }
     }
 
-    fn want(&mut self, post: Post, at: Time) {
-        let earliest = self.wanted.entry(post).or_insert(at);
+    fn want(&mut self, id: WorkerId, at: Time) {
+        let earliest = self.wanted.entry(id).or_insert(at);
         *earliest = at.min(*earliest);
     }
 
-    fn free_seats(&mut self) {
-        for seat in &self.roster.seats {
-            let Some(post) = seat.post() else { continue };
-            let has_left = match self.started.get(&post) {
+    fn free_entries(&mut self) {
+        for entry in &self.registry.entries {
+            let Some(id) = entry.id() else { continue };
+            let has_exited = match self.started.get(&id) {
                 Some(worker) => matches!(worker.pid(), Err(BackgroundWorkerStatus::Stopped)),
-                None => !seat.is_occupied(),
+                None => !entry.is_occupied(),
             };
-            if has_left {
-                self.started.remove(&post);
-                let return_at = seat.free();
-                if seat.is_woken() {
-                    self.want(post, Time::now());
+            if has_exited {
+                self.started.remove(&id);
+                let return_at = entry.free();
+                if entry.is_woken() {
+                    self.want(id, Time::now());
                 } else if return_at != Time::LATEST {
-                    self.want(post, return_at.max(Time::now()));
+                    self.want(id, return_at.max(Time::now()));
                 }
             }
         }
@@ -101,81 +102,81 @@ impl Launcher {
 
     fn take_requests(&mut self) {
         let now = Time::now();
-        self.visit_all |= self.roster.take_overflow();
+        self.visit_all |= self.registry.take_overflow();
         if process::reload_settings() {
             // New settings can release work, as turning `enabled` on does.
             self.wanted.values_mut().for_each(|at| *at = now.min(*at));
         }
-        for post in self.roster.take_requests() {
-            self.want(post, now);
+        for id in self.registry.take_requests() {
+            self.want(id, now);
         }
     }
 
-    /// Returns how soon to try again, if some post has to wait.
-    fn fill_due_posts(&mut self) -> Option<Duration> {
+    /// Returns how soon to try again, if some worker has to wait.
+    fn start_due_workers(&mut self) -> Option<Duration> {
         let now = Time::now();
         let mut pressure = Pressure::None;
         if self.visit_all || self.wanted.values().any(|&at| at <= now) {
-            match transaction::run(|| self.fill_in_order(now)) {
+            match transaction::run(|| Ok(self.start_in_order(now))) {
                 Ok(found) => pressure = found,
                 Err(error) => warning!("angarium could not start workers: {}", error.message),
             }
             process::flush_statistics(false);
         }
-        self.roster.set_pressure(pressure);
+        self.registry.set_pressure(pressure);
         (self.visit_all || self.wanted.values().any(|&at| at <= now)).then_some(RETRY_INTERVAL)
     }
 
-    fn fill_in_order(&mut self, now: Time) -> Pressure {
+    fn start_in_order(&mut self, now: Time) -> Pressure {
         let databases = catalog::databases();
-        shared::board().retain(|database| databases.contains_key(&database));
+        counters::forget_dropped_databases(|database| databases.contains_key(&database));
         if std::mem::take(&mut self.visit_all) {
-            // Only a worker can see whether a database has the extension. If not, it leaves at once.
+            // Only a worker can see whether a database has the extension. If not, it exits at once.
             for (&database, _) in databases.iter().filter(|(_, database)| database.accepts_connections) {
-                let is_known = self.roster.senders(database).next().is_some();
-                for number in 0..if is_known { Duty::Deliver.workers() } else { 1 } {
-                    self.want(Post { database, duty: Duty::Deliver, number }, now);
-                }
+                let is_known = self.registry.senders(database).next().is_some();
+                let senders = WorkerId::all(database, WorkerKind::Delivery);
+                senders.take(if is_known { usize::MAX } else { 1 }).for_each(|id| self.want(id, now));
             }
         }
         let mut due: Vec<_> =
-            self.wanted.iter().map(|(&post, &at)| (at, post)).filter(|(at, _)| *at <= now).collect();
+            self.wanted.iter().map(|(&id, &at)| (at, id)).filter(|(at, _)| *at <= now).collect();
         // A delivery worker that waits for hooks is using its own slot for nothing.
-        due.sort_by_key(|&(at, post)| (post.duty != Duty::Hooks, at));
-        for (at, post) in due {
-            let delivers = self.roster.senders(post.database).next().is_some();
+        due.sort_by_key(|&(at, id)| (id.kind != WorkerKind::Hooks, at));
+        for (at, id) in due {
+            let delivers = self.registry.senders(id.database).next().is_some();
             let Some(database) =
-                databases.get(&post.database).filter(|_| post.duty != Duty::Hooks || delivers)
+                databases.get(&id.database).filter(|_| id.kind != WorkerKind::Hooks || delivers)
             else {
-                self.wanted.remove(&post);
+                self.wanted.remove(&id);
                 continue;
             };
-            if !database.accepts_connections || catalog::is_locked(post.database) {
-                self.wanted.insert(post, now + RESTART_INTERVAL);
+            if !database.accepts_connections || catalog::is_locked(id.database) {
+                self.wanted.insert(id, now + RESTART_INTERVAL);
                 continue;
             }
-            if self.roster.seat_of(post).is_some() {
-                self.roster.wake(post);
-            } else if !self.start(post, &database.name, now) {
+            if self.registry.entry_of(id).is_some() {
+                self.registry.wake(id);
+            } else if !self.start(id, &database.name, now) {
                 return self.out_of_slots(&database.name, now.since(at), now);
             }
-            self.wanted.remove(&post);
+            self.wanted.remove(&id);
         }
         Pressure::None
     }
 
-    fn start(&mut self, post: Post, database: &str, now: Time) -> bool {
-        let Some(seat) = self.roster.seats.iter().find(|seat| seat.post().is_none() && !seat.is_occupied())
+    fn start(&mut self, id: WorkerId, database: &str, now: Time) -> bool {
+        let Some(entry) =
+            self.registry.entries.iter().find(|entry| entry.id().is_none() && !entry.is_occupied())
         else {
             return false;
         };
-        seat.assign(post, now + RESTART_INTERVAL);
-        let (kind, function) = match post.duty {
-            Duty::Deliver => ("angarium delivery worker", "angarium_delivery_main"),
-            Duty::Hooks => ("angarium hook worker", "angarium_hooks_main"),
-            Duty::Chores => ("angarium chore worker", "angarium_chores_main"),
-            Duty::Inbox => ("angarium inbox worker", "angarium_inbox_main"),
-            Duty::Route => ("angarium routing worker", "angarium_routing_main"),
+        entry.assign(id, now + RESTART_INTERVAL);
+        let kind = match id.kind {
+            WorkerKind::Delivery => "angarium delivery worker",
+            WorkerKind::Hooks => "angarium hook worker",
+            WorkerKind::Maintenance => "angarium chore worker",
+            WorkerKind::Inbox => "angarium inbox worker",
+            WorkerKind::Routing => "angarium routing worker",
         };
         let builder = BackgroundWorkerBuilder::new(&format!(
             "{kind} for {}",
@@ -183,14 +184,14 @@ impl Launcher {
         ))
         .set_type(kind)
         .set_library("angarium")
-        .set_function(function)
-        .set_argument(Some(post.encode().into()))
+        .set_function("angarium_worker_main")
+        .set_argument(Some(id.encode().into()))
         .enable_spi_access()
         .set_notify_pid(process::id());
         match memory::Owning::new(|| builder.load_dynamic().ok()) {
-            Some(worker) => self.started.insert(post, worker).is_none(),
+            Some(worker) => self.started.insert(id, worker).is_none(),
             None => {
-                seat.free();
+                entry.free();
                 false
             }
         }
@@ -200,17 +201,16 @@ impl Launcher {
         if waited < PATIENCE {
             return Pressure::Waiting;
         }
-        self.roster.shortage.note(self.roster.seats.iter().filter(|seat| seat.post().is_some()).count());
         if now > self.complain_after {
             self.complain_after = now + COMPLAINT_INTERVAL;
             let message = format!("angarium has no free background worker slot for database {database:?}");
             let hint = "Raise max_worker_processes. Until then, databases take turns.";
-            error::log(PgLogLevel::WARNING, Refusal::new(Kind::OverLimit, message, hint));
+            error::log(PgLogLevel::WARNING, Error::over_limit(message, hint));
         }
         Pressure::Overdue
     }
 
-    fn time_to_next_post(&self) -> Duration {
+    fn time_to_next_start(&self) -> Duration {
         self.wanted.values().min().map_or(Duration::MAX, |at| at.since(Time::now()))
     }
 }

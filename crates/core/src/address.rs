@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use ipnet::IpNet;
 
-use crate::refusal::Refusal;
+use crate::error::Error;
 
 /// The blocks of IANA's special-purpose registries that are not globally reachable, and multicast.
 const SPECIAL: [&str; 18] = [
@@ -100,7 +100,7 @@ impl AddressPolicy {
     }
 
     /// Refuses `host` if any one of its addresses is not allowed.
-    pub fn check(&self, host: &str, addresses: &[IpAddr]) -> Result<(), Refusal> {
+    pub fn check(&self, host: &str, addresses: &[IpAddr]) -> Result<(), Error> {
         for &address in addresses {
             let (message, hint) = match self.judge(address) {
                 Verdict::Allowed => continue,
@@ -117,7 +117,7 @@ impl AddressPolicy {
                     "Add the address to the endpoint's allowed_networks.",
                 ),
             };
-            return Err(Refusal::invalid(message, hint).with_detail(format!("{host:?} is {address}.")));
+            return Err(Error::invalid(message, hint).with_detail(format!("{host:?} is {address}.")));
         }
         Ok(())
     }

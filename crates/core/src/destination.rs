@@ -7,8 +7,8 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use url::{Host, Position, Url};
 
 use crate::address::AddressPolicy;
+use crate::error::Error;
 use crate::hosts::AllowedHosts;
-use crate::refusal::Refusal;
 use crate::{pasted, text};
 
 const MAX_URL_CHARS: usize = 2048;
@@ -48,16 +48,13 @@ pub struct UrlRules {
 }
 
 /// No error quotes the URL, since it may hold a password.
-fn bad_url(flaw: &str) -> Refusal {
-    Refusal::invalid(
-        format!("endpoint URL {flaw}"),
-        "Give a full URL, such as 'https://example.com/webhooks'.",
-    )
+fn bad_url(flaw: &str) -> Error {
+    Error::invalid(format!("endpoint URL {flaw}"), "Give a full URL, such as 'https://example.com/webhooks'.")
 }
 
 impl Destination {
     /// For a URL that someone gives now. `parse` would escape what came along with it, and send that too.
-    pub fn parse_pasted(input: &str) -> Result<Self, Refusal> {
+    pub fn parse_pasted(input: &str) -> Result<Self, Error> {
         let url = pasted::unwrap(input);
         let destination = Self::parse(url)?;
         if url.contains(pasted::is_invisible) {
@@ -73,7 +70,7 @@ impl Destination {
         }
     }
 
-    pub fn parse(input: &str) -> Result<Self, Refusal> {
+    pub fn parse(input: &str) -> Result<Self, Error> {
         let input = text::trim(input);
         text::check_length("endpoint URL", input, MAX_URL_CHARS)?;
         let input = input.split_once('#').map_or(input, |(before, _)| before);
@@ -114,14 +111,14 @@ impl Destination {
         rules: &UrlRules,
         allow_private_network: bool,
         networks: Vec<ipnet::IpNet>,
-    ) -> Result<AddressPolicy, Refusal> {
+    ) -> Result<AddressPolicy, Error> {
         rules.allowed_hosts.check(&self.origin.host)?;
         let allow_private = allow_private_network || !rules.block_private_ips;
         let require_private = !self.origin.tls && !rules.allow_http;
         let policy = AddressPolicy { allow_private, require_private, networks };
         policy.check(&self.origin.host, self.literal.as_slice())?;
         if require_private && !allow_private {
-            return Err(Refusal::invalid(
+            return Err(Error::invalid(
                 "endpoint URL must use https",
                 "Use an https URL. Inside your own network, pass allow_private_network => true.",
             ));
@@ -131,7 +128,7 @@ impl Destination {
 }
 
 /// Refuses what a URL parser would repair by guessing.
-fn check_spelling(input: &str, base: &str) -> Result<(), Refusal> {
+fn check_spelling(input: &str, base: &str) -> Result<(), Error> {
     let is_web = |scheme: &str| ["https", "http"].iter().any(|s| scheme.eq_ignore_ascii_case(s));
     match base.split_once("://") {
         _ if input.is_empty() => Err(bad_url("is blank")),

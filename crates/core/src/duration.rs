@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::refusal::Refusal;
+use crate::error::Error;
 use crate::text;
 
 /// Such as `500ms`, `1.5h` or `30 Days`.
@@ -14,16 +14,16 @@ pub fn parse(input: &str) -> Option<Duration> {
 }
 
 /// A setting's value, where -1 stands for none and 0 needs no unit.
-pub fn parse_setting(input: &str) -> Result<Option<Duration>, Refusal> {
+pub fn parse_setting(input: &str) -> Result<Option<Duration>, Error> {
     let hint = "Give a number with a unit (ms, s, min, h, d), such as '10s' or '30d'.";
     match text::trim(input) {
         "-1" => Ok(None),
         number if number != "0" && number.parse::<f64>().is_ok() => {
-            Err(Refusal::invalid(format!("duration {number} has no unit"), hint))
+            Err(Error::invalid(format!("duration {number} has no unit"), hint))
         }
         other => match parse(other).filter(|span| span.as_secs() <= i32::MAX as u64) {
             Some(span) => Ok(Some(span)),
-            None => Err(Refusal::invalid(
+            None => Err(Error::invalid(
                 format!("{:?} is not a duration of up to 68 years", text::cut(other, 64)),
                 hint,
             )),

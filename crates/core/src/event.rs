@@ -1,6 +1,6 @@
 //! Event names, and the patterns that endpoints subscribe with.
 
-use crate::refusal::Refusal;
+use crate::error::Error;
 use crate::{pasted, text};
 
 const MAX_PATTERNS: usize = 100;
@@ -8,12 +8,12 @@ const MAX_PATTERNS: usize = 100;
 /// Events under this prefix are angarium's own, and `*` does not match them.
 const OPERATIONAL_PREFIX: &str = "angarium.";
 
-pub fn parse_name(input: &str) -> Result<&str, Refusal> {
+pub fn parse_name(input: &str) -> Result<&str, Error> {
     let name = text::trim(input);
     text::check_length("event name", name, text::MAX_NAME_CHARS)?;
     match flaw(name) {
         None => Ok(name),
-        Some(flaw) => Err(Refusal::invalid(
+        Some(flaw) => Err(Error::invalid(
             format!("event name {name:?} {flaw}"),
             "Name an event with words joined by dots, such as 'invoice.paid'.",
         )),
@@ -21,9 +21,9 @@ pub fn parse_name(input: &str) -> Result<&str, Refusal> {
 }
 
 /// The name of an event that a user sends.
-pub fn parse_own_name(input: &str) -> Result<&str, Refusal> {
+pub fn parse_own_name(input: &str) -> Result<&str, Error> {
     match parse_name(input)? {
-        name if is_operational(name) => Err(Refusal::invalid(
+        name if is_operational(name) => Err(Error::invalid(
             format!("event name {name:?} is reserved"),
             "Names that begin with 'angarium.' are for angarium's own events.",
         )),
@@ -35,7 +35,7 @@ pub fn is_operational(name: &str) -> bool {
     name.starts_with(OPERATIONAL_PREFIX)
 }
 
-fn parse_pattern(input: &str) -> Result<&str, Refusal> {
+fn parse_pattern(input: &str) -> Result<&str, Error> {
     let pattern = pasted::unwrap(input);
     text::check_length("event pattern", pattern, text::MAX_NAME_CHARS)?;
     // In an array literal, a forgotten comma joins two patterns into one.
@@ -49,7 +49,7 @@ fn parse_pattern(input: &str) -> Result<&str, Refusal> {
         .or(pattern.ends_with([';', '%']).then_some("ends with ; or %, and the only wildcard is .*"))
         .or(pattern.contains(pasted::is_invisible).then_some("contains an invisible character"));
     match run_on.or(remnant).or(flaw(pattern.strip_suffix(".*").unwrap_or(pattern))) {
-        Some(flaw) if pattern != "*" => Err(Refusal::invalid(
+        Some(flaw) if pattern != "*" => Err(Error::invalid(
             format!("event pattern {pattern:?} {flaw}"),
             "Give each pattern as its own array element: an event name, 'prefix.*' or '*'.",
         )),
@@ -58,9 +58,9 @@ fn parse_pattern(input: &str) -> Result<&str, Refusal> {
 }
 
 /// Checks a subscription, and returns its patterns trimmed and without repeats.
-pub fn parse_patterns<'a>(inputs: impl ExactSizeIterator<Item = &'a str>) -> Result<Vec<String>, Refusal> {
+pub fn parse_patterns<'a>(inputs: impl ExactSizeIterator<Item = &'a str>) -> Result<Vec<String>, Error> {
     if inputs.len() > MAX_PATTERNS {
-        return Err(Refusal::over_limit(
+        return Err(Error::over_limit(
             format!("an endpoint can subscribe to at most {MAX_PATTERNS} patterns"),
             "Cover related events with one pattern, such as 'invoice.*'.",
         ));

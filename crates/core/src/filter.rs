@@ -3,10 +3,13 @@
 //! jsonpath can take exponential time, partly in loops that cannot be canceled. A filter that
 //! passes here costs a bounded number of walks over the payload.
 
-use crate::refusal::Refusal;
+use std::time::Duration;
+
+use crate::error::Error;
 use crate::text;
 
-const MAX_CHARS: usize = 2048;
+pub const MAX_CHARS: usize = 2048;
+pub const TIME_TO_READ: Duration = Duration::from_millis(250);
 const MAX_REGEX_CHARS: usize = 128;
 
 const WORDS: [&str; 20] = [
@@ -56,12 +59,18 @@ pub enum Reading {
     Tests,
 }
 
-fn too_costly(flaw: impl std::fmt::Display, hint: &str) -> Refusal {
-    Refusal::invalid(format!("filter {flaw}"), format!("{hint} A filter has to be quick on any payload."))
+impl Reading {
+    pub fn selects(self) -> bool {
+        self == Self::Selects
+    }
+}
+
+fn too_costly(flaw: impl std::fmt::Display, hint: &str) -> Error {
+    Error::invalid(format!("filter {flaw}"), format!("{hint} A filter has to be quick on any payload."))
 }
 
 /// Checks a filter in the form that Postgres prints, where every key is quoted.
-pub fn check(printed: &str) -> Result<Reading, Refusal> {
+pub fn check(printed: &str) -> Result<Reading, Error> {
     text::check_length("filter", printed, MAX_CHARS)?;
     let tokens = tokenize(&mut &*printed);
     if let Some((what, most, _)) = QUOTAS.iter().find(|(_, most, signs)| count(&tokens, signs) > *most) {
@@ -115,7 +124,7 @@ fn count(tokens: &[Token<'_>], texts: &[&str]) -> usize {
 }
 
 /// `is_repeated` says that the group is evaluated once for each item.
-fn check_group(tokens: &[Token<'_>], is_strict: bool, is_repeated: bool) -> Result<(), Refusal> {
+fn check_group(tokens: &[Token<'_>], is_strict: bool, is_repeated: bool) -> Result<(), Error> {
     use Token::{Group, Plain, Quoted};
     for (index, token) in tokens.iter().enumerate() {
         let before = index.checked_sub(1).map(|before| &tokens[before]);
@@ -168,7 +177,7 @@ fn has_wildcard(tokens: &[Token<'_>]) -> bool {
 }
 
 /// Leaves a pattern that compiles to a small automaton, which reads its input once.
-fn check_regex(quoted: &str) -> Result<(), Refusal> {
+fn check_regex(quoted: &str) -> Result<(), Error> {
     let pattern: String = serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned());
     text::check_length("filter's regular expression", &pattern, MAX_REGEX_CHARS)?;
     let chars: Vec<char> = pattern.trim_start_matches('^').trim_end_matches('$').chars().collect();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::refusal::Refusal;
+use crate::error::Error;
 use crate::text;
 
 const MAX_HEADERS: usize = 100;
@@ -35,16 +35,16 @@ pub enum Source {
     Signer,
 }
 
-pub fn parse_name(input: &str, source: Source) -> Result<HeaderName, Refusal> {
+pub fn parse_name(input: &str, source: Source) -> Result<HeaderName, Error> {
     // The name is not quoted here: a whole "Authorization: Bearer ..." line is a common slip.
     let name = HeaderName::try_from(text::trim(input)).map_err(|_| {
-        Refusal::invalid(
+        Error::invalid(
             "header name is not an HTTP token",
             "Use letters, digits and hyphens in a header name, with no colon or space.",
         )
     })?;
     if TRANSPORT.contains(&name.as_str()) || source == Source::User && SIGNATURE.contains(&name.as_str()) {
-        return Err(Refusal::invalid(
+        return Err(Error::invalid(
             format!("header \"{name}\" is reserved"),
             "Leave it out: angarium sets the signature and transport headers itself.",
         ));
@@ -52,9 +52,9 @@ pub fn parse_name(input: &str, source: Source) -> Result<HeaderName, Refusal> {
     Ok(name)
 }
 
-pub fn parse_value(name: &str, input: &str) -> Result<HeaderValue, Refusal> {
+pub fn parse_value(name: &str, input: &str) -> Result<HeaderValue, Error> {
     HeaderValue::from_bytes(input.trim_matches([' ', '\t']).as_bytes()).map_err(|_| {
-        Refusal::invalid(
+        Error::invalid(
             format!("the value of header \"{name}\" contains a line break or another control character"),
             "Give the value on one line.",
         )
@@ -66,10 +66,17 @@ pub fn basic_auth(credentials: impl AsRef<[u8]>) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(credentials))
 }
 
+pub fn to_texts(headers: &HeaderMap) -> BTreeMap<String, String> {
+    headers
+        .iter()
+        .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+        .collect()
+}
+
 /// Reads a JSON object of names and values. No error quotes a value.
-pub fn parse(json: &str, source: Source) -> Result<HeaderMap, Refusal> {
+pub fn parse(json: &str, source: Source) -> Result<HeaderMap, Error> {
     let too_large = || {
-        Refusal::over_limit(
+        Error::over_limit(
             format!("custom headers exceed {MAX_HEADERS} headers or {MAX_HEADER_BYTES} bytes"),
             "Send fewer or shorter headers.",
         )
@@ -79,7 +86,7 @@ pub fn parse(json: &str, source: Source) -> Result<HeaderMap, Refusal> {
         return Err(too_large());
     }
     let fields: BTreeMap<String, String> = serde_json::from_str(json).map_err(|_| {
-        Refusal::invalid(
+        Error::invalid(
             "custom headers are not a JSON object of strings",
             r#"Give them as '{"Authorization": "Bearer abc123"}'."#,
         )
@@ -92,7 +99,7 @@ pub fn parse(json: &str, source: Source) -> Result<HeaderMap, Refusal> {
     for (name, value) in &fields {
         let name = parse_name(name, source)?;
         if headers.insert(&name, parse_value(name.as_str(), value)?).is_some() {
-            return Err(Refusal::invalid(
+            return Err(Error::invalid(
                 format!("header \"{name}\" is given twice"),
                 "Header names ignore letter case; keep one of the two.",
             ));

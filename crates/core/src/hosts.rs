@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use url::Host;
 
-use crate::refusal::Refusal;
+use crate::error::Error;
 use crate::text;
 
 /// Exact hosts, and suffixes that begin with a dot. An empty list allows any host.
@@ -12,9 +12,9 @@ use crate::text;
 pub struct AllowedHosts(Vec<String>);
 
 impl FromStr for AllowedHosts {
-    type Err = Refusal;
+    type Err = Error;
 
-    fn from_str(list: &str) -> Result<Self, Refusal> {
+    fn from_str(list: &str) -> Result<Self, Error> {
         let parse = |entry: &str| {
             let (dot, name) = entry.strip_prefix("*.").map_or(("", entry), |suffix| (".", suffix));
             // The URL parser spells the entry as it spells an endpoint's host.
@@ -24,7 +24,7 @@ impl FromStr for AllowedHosts {
                 }
                 Ok(Host::Ipv4(address)) if dot.is_empty() => Ok(address.to_string()),
                 Ok(Host::Ipv6(address)) if dot.is_empty() => Ok(address.to_string()),
-                _ => Err(Refusal::invalid(
+                _ => Err(Error::invalid(
                     format!("allowed host {entry:?} is not a host name"),
                     "List hosts without scheme or port, as in 'hooks.example.com, *.example.org'.",
                 )),
@@ -35,13 +35,13 @@ impl FromStr for AllowedHosts {
 }
 
 impl AllowedHosts {
-    pub fn check(&self, host: &str) -> Result<(), Refusal> {
+    pub fn check(&self, host: &str) -> Result<(), Error> {
         let name = host.trim_end_matches('.');
         let matches = |entry: &String| name == entry || entry.starts_with('.') && name.ends_with(entry);
         if self.0.is_empty() || self.0.iter().any(matches) {
             return Ok(());
         }
-        Err(Refusal::invalid(
+        Err(Error::invalid(
             format!("endpoint host {host:?} is not in angarium.allowed_hosts"),
             "Use an allowed host, or add this one to the setting.",
         ))

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use crate::refusal::{Kind, Refusal};
+use crate::error::Error;
 use crate::{files, text};
 
 const FORMAT: u8 = 1;
@@ -34,9 +34,12 @@ pub enum Purpose {
     Keys = 7,
 }
 
+/// The start of the key's SHA-256.
+pub type KeyId = [u8; 8];
+
 #[derive(Clone)]
 struct Key {
-    id: [u8; 8],
+    id: KeyId,
     bytes: [u8; 32],
     cipher: XChaCha20Poly1305,
 }
@@ -56,30 +59,30 @@ impl Key {
 #[derive(Clone)]
 pub struct Keyring(Vec<Key>);
 
-pub(crate) fn random<const N: usize>() -> Result<[u8; N], Refusal> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|error| {
         let hint = "Check the operating system's random source.";
-        Refusal::new(Kind::Unavailable, format!("could not get random bytes: {error}"), hint)
+        Error::not_ready(format!("could not get random bytes: {error}"), hint)
     })?;
     Ok(bytes)
 }
 
-fn key_problem(message: String) -> Refusal {
+fn key_problem(message: String) -> Error {
     let hint =
         "Add the key from your backup as a line of angarium.key_file, and keep the lines that are there.";
-    Refusal::new(Kind::Unavailable, message, hint)
+    Error::not_ready(message, hint)
 }
 
 impl Keyring {
-    pub fn read(path: &Path) -> Result<Self, Refusal> {
+    pub fn read(path: &Path) -> Result<Self, Error> {
         let contents = fs::read_to_string(path)
             .map_err(|error| key_problem(format!("could not read key file {path:?}: {error}")))?;
         Self::parse(&contents).map_err(|flaw| key_problem(format!("key file {path:?} {flaw}")))
     }
 
     /// Writes a new key file unless there is one. Returns whether it did.
-    pub fn create_if_absent(path: &Path) -> Result<bool, Refusal> {
+    pub fn create_if_absent(path: &Path) -> Result<bool, Error> {
         if path.symlink_metadata().is_ok() {
             return Ok(false);
         }
@@ -87,8 +90,7 @@ impl Keyring {
         match files::write(path, &contents, NamedTempFile::persist_noclobber) {
             Ok(()) => Ok(true),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-            Err(error) => Err(Refusal::new(
-                Kind::Unavailable,
+            Err(error) => Err(Error::not_ready(
                 format!("could not create key file {path:?}: {error}"),
                 "Set angarium.key_file to a path that the server can write.",
             )),
@@ -96,11 +98,11 @@ impl Keyring {
     }
 
     /// Keys that come from elsewhere than a file, which `origin` names. Spaces or commas may part them too.
-    pub fn from_list(origin: &str, list: &str) -> Result<Self, Refusal> {
+    pub fn from_list(origin: &str, list: &str) -> Result<Self, Error> {
         let lines = list.lines().filter(|line| !text::trim(line).starts_with('#')).flat_map(text::list);
         Self::parse(&lines.collect::<Vec<_>>().join("\n")).map_err(|flaw| {
             let hint = "Give each key as 32 bytes in base64, as `openssl rand -base64 32` prints one.";
-            Refusal::new(Kind::Unavailable, format!("{origin} {flaw}"), hint)
+            Error::not_ready(format!("{origin} {flaw}"), hint)
         })
     }
 
@@ -130,14 +132,14 @@ impl Keyring {
     }
 
     /// Puts a new key first in the file, and keeps the others.
-    pub fn add_key(path: &Path) -> Result<(), Refusal> {
+    pub fn add_key(path: &Path) -> Result<(), Error> {
         let hint = "Put a new key first in the file yourself, and call rotate_key(generate => false).";
         let added = Self(vec![Key::new(random()?)]).add_to_file(path);
-        added.map(drop).map_err(|why| Refusal { hint: hint.to_owned(), ..why })
+        added.map(drop).map_err(|why| Error { hint: hint.to_owned(), ..why })
     }
 
     /// Puts those that the file lacks first in it, and makes it if need be. Returns whether it lacked any.
-    pub fn add_to_file(&self, path: &Path) -> Result<bool, Refusal> {
+    pub fn add_to_file(&self, path: &Path) -> Result<bool, Error> {
         let prepend = || {
             let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
             // Two at once must not each drop the other's key.
@@ -174,34 +176,56 @@ impl Keyring {
     }
 
     /// Changes whenever the set of keys does.
-    pub fn key_ids(&self) -> Vec<[u8; 8]> {
+    pub fn key_ids(&self) -> Vec<KeyId> {
         self.0.iter().map(|key| key.id).collect()
     }
 
-    pub fn seal(&self, row: Uuid, purpose: Purpose, plain: &str) -> Result<Vec<u8>, Refusal> {
+    pub fn seal(&self, row: Uuid, purpose: Purpose, plain: &str) -> Result<Vec<u8>, Error> {
         let (key, nonce) = (&self.0[0], random::<24>()?);
         let payload = Payload { msg: plain.as_bytes(), aad: &binding(row, purpose) };
         let ciphertext = key.cipher.encrypt(&nonce.into(), payload).expect("text fits the cipher");
         Ok([&[FORMAT][..], &key.id, &nonce, &ciphertext].concat())
     }
 
-    pub fn open(&self, row: Uuid, purpose: Purpose, sealed: &[u8]) -> Result<String, Refusal> {
+    pub fn open(&self, row: Uuid, purpose: Purpose, sealed: &[u8]) -> Result<String, Error> {
         let damaged = || {
             let hint = "Restore its row from a backup, or delete it and create it again.";
-            Refusal::new(Kind::Unavailable, format!("a sealed value of {row} is damaged"), hint)
+            Error::not_ready(format!("a sealed value of {row} is damaged"), hint)
         };
-        let rest = sealed.strip_prefix(&[FORMAT]).ok_or_else(damaged)?;
-        let (id, rest) = rest.split_first_chunk::<8>().ok_or_else(damaged)?;
-        let (nonce, ciphertext) = rest.split_first_chunk::<24>().ok_or_else(damaged)?;
+        let Parts { key_id: id, nonce, ciphertext } = Parts::of(sealed).ok_or_else(damaged)?;
         let key = self
             .0
             .iter()
             .find(|key| key.id == *id)
-            .ok_or_else(|| key_problem(format!("key {} is not in the key file", hex::encode(id))))?;
+            .ok_or_else(|| key_problem(format!("key {} is not in the key file", show_key_id(*id))))?;
         let payload = Payload { msg: ciphertext, aad: &binding(row, purpose) };
         let plain = key.cipher.decrypt(nonce.into(), payload).map_err(|_| damaged())?;
         String::from_utf8(plain).map_err(|_| damaged())
     }
+}
+
+struct Parts<'a> {
+    key_id: &'a KeyId,
+    nonce: &'a [u8; 24],
+    ciphertext: &'a [u8],
+}
+
+impl<'a> Parts<'a> {
+    fn of(sealed: &'a [u8]) -> Option<Self> {
+        let (key_id, rest) = sealed.strip_prefix(&[FORMAT])?.split_first_chunk()?;
+        let (nonce, ciphertext) = rest.split_first_chunk()?;
+        Some(Self { key_id, nonce, ciphertext })
+    }
+}
+
+/// The key that a value is sealed under. None if it is damaged.
+pub fn key_id_of(sealed: &[u8]) -> Option<KeyId> {
+    Parts::of(sealed).map(|parts| *parts.key_id)
+}
+
+/// As users see it.
+pub fn show_key_id(id: KeyId) -> String {
+    hex::encode(id)
 }
 
 fn binding(row: Uuid, purpose: Purpose) -> Vec<u8> {

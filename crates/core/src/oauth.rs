@@ -4,12 +4,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use http::header::HeaderValue;
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde_json::Value;
 use url::form_urlencoded;
 
 use crate::attempt::Response;
 use crate::destination::Destination;
-use crate::refusal::Refusal;
+use crate::error::Error;
+use crate::json::{self, Member};
 use crate::text;
 
 /// For a token that comes without `expires_in`. A 401 ends it sooner.
@@ -34,8 +36,26 @@ pub struct Credentials {
     pub form: String,
 }
 
-fn bad_oauth(flaw: impl std::fmt::Display) -> Refusal {
-    Refusal::invalid(
+/// An endpoint's `oauth` option, as a user gives it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Options {
+    token_url: Member<String>,
+    client_id: Member<String>,
+    client_secret: Member<String>,
+    scope: Member<String>,
+    audience: Member<String>,
+    resource: Member<String>,
+    auth_method: Member<String>,
+}
+
+/// A blank one counts as none.
+fn trimmed(option: &Member<String>) -> Option<&str> {
+    option.given().map(|given| text::trim(given)).filter(|given| !given.is_empty())
+}
+
+fn bad_oauth(flaw: impl std::fmt::Display) -> Error {
+    Error::invalid(
         format!("invalid oauth option: {flaw}"),
         "Give a JSON object with token_url, client_id and client_secret, and any of scope, audience, \
          resource and auth_method.",
@@ -43,21 +63,17 @@ fn bad_oauth(flaw: impl std::fmt::Display) -> Refusal {
 }
 
 impl FromStr for Credentials {
-    type Err = Refusal;
+    type Err = Error;
 
-    fn from_str(json: &str) -> Result<Self, Refusal> {
+    fn from_str(json: &str) -> Result<Self, Error> {
         text::check_length("oauth option", json, 16_384)?;
-        let mut options: Map<String, Value> =
-            serde_json::from_str(json).map_err(|_| bad_oauth("it is not a JSON object"))?;
-        let mut take = |name: &str| match options.remove(name) {
-            None | Some(Value::Null) => Ok(None),
-            Some(Value::String(given)) => Ok(Some(text::trim(&given).to_owned()).filter(|v| !v.is_empty())),
-            Some(_) => Err(bad_oauth(format_args!("{name} is not a string"))),
-        };
-        let [url, id, secret] = ["token_url", "client_id", "client_secret"]
-            .map(|name| take(name)?.ok_or_else(|| bad_oauth(format_args!("{name} is missing"))));
-        let (url, id, secret) = (url?, id?, secret?);
-        let token_url = Destination::parse(&url)
+        let options: Options = json::read_object(json).map_err(bad_oauth)?;
+        let required =
+            |name: &str, value| trimmed(value).ok_or_else(|| bad_oauth(format_args!("{name} is missing")));
+        let url = required("token_url", &options.token_url)?;
+        let (id, secret) =
+            (required("client_id", &options.client_id)?, required("client_secret", &options.client_secret)?);
+        let token_url = Destination::parse(url)
             .map_err(|why| bad_oauth(why.message.replacen("endpoint URL", "token_url", 1)))?;
         if token_url.basic_auth.is_some() {
             return Err(bad_oauth("token_url has a user or a password"));
@@ -65,29 +81,26 @@ impl FromStr for Credentials {
 
         let mut form = form_urlencoded::Serializer::new(String::new());
         form.append_pair("grant_type", "client_credentials");
-        for name in ["scope", "audience", "resource"] {
-            form.extend_pairs(take(name)?.map(|value| (name, value)));
+        for (name, value) in
+            [("scope", &options.scope), ("audience", &options.audience), ("resource", &options.resource)]
+        {
+            form.extend_pairs(trimmed(value).map(|value| (name, value)));
         }
-        let basic_auth = match take("auth_method")?.map(|method| method.to_lowercase()).as_deref() {
+        let basic_auth = match trimmed(&options.auth_method).map(str::to_lowercase).as_deref() {
             None | Some("client_secret_basic") => {
                 let encode =
                     |part: &str| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>();
-                Some(crate::headers::basic_auth([encode(&id), encode(&secret)].join(":")))
+                Some(crate::headers::basic_auth([encode(id), encode(secret)].join(":")))
             }
             Some("client_secret_post") => {
-                form.append_pair("client_id", &id).append_pair("client_secret", &secret);
+                form.append_pair("client_id", id).append_pair("client_secret", secret);
                 None
             }
             Some(_) => {
                 return Err(bad_oauth("auth_method is neither client_secret_basic nor client_secret_post"));
             }
         };
-        match options.keys().next() {
-            Some(name) => {
-                Err(bad_oauth(format_args!("{:?} is not known", text::storable(name.as_bytes(), 32))))
-            }
-            None => Ok(Self { token_url, basic_auth, form: form.finish() }),
-        }
+        Ok(Self { token_url, basic_auth, form: form.finish() })
     }
 }
 

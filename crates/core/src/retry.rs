@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::attempt::{Attempt, Outcome};
-use crate::refusal::Refusal;
+use crate::error::Error;
 use crate::{duration, text};
 
 const MAX_RETRIES: usize = 1000;
@@ -19,7 +19,19 @@ const MAX_DELAY: Duration = Duration::from_secs(366 * 24 * 3600);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schedule(Arc<[Duration]>);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    serde::Deserialize,
+    serde::Serialize,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RetryOn {
     #[default]
@@ -32,7 +44,7 @@ pub enum RetryOn {
 pub struct RetryPolicy {
     pub schedule: Schedule,
     pub retry_on: RetryOn,
-    /// The largest share that is added to a wait.
+    /// The largest fraction of a wait that is added to it.
     pub jitter: f64,
     /// The longest `Retry-After` that is honoured. Zero ignores the header.
     pub max_retry_after: Duration,
@@ -61,7 +73,7 @@ impl RetryPolicy {
     }
 
     fn decide_with(&self, attempt: &Attempt, earlier: usize, chance: f64) -> Next {
-        let backoff = match (attempt.outcome(), self.schedule.wait_after(earlier)) {
+        let backoff = match (attempt.outcome(), self.schedule.backoff_with(earlier, self.jitter, chance)) {
             (Outcome::Delivered, _) => return Next::Finish(FinalState::Succeeded),
             (Outcome::Gone, _) => return Next::Finish(FinalState::Gone),
             (Outcome::Blocked, _) => return Next::Finish(FinalState::Blocked),
@@ -74,7 +86,7 @@ impl RetryPolicy {
             .and_then(|response| response.retry_after.as_deref())
             .and_then(|header| parse_retry_after(header, attempt.ended_at))
             .map_or(Duration::ZERO, |asked| asked.min(self.max_retry_after).min(MAX_DELAY));
-        Next::RetryIn(backoff.mul_f64(1.0 + self.jitter * chance).max(asked))
+        Next::RetryIn(backoff.max(asked))
     }
 
     fn retries(&self, attempt: &Attempt) -> bool {
@@ -93,24 +105,29 @@ fn parse_retry_after(header: &str, now: Timestamp) -> Option<Duration> {
 }
 
 impl Schedule {
-    /// The wait after an attempt that had `earlier` before it. None when the schedule has run out.
-    pub fn wait_after(&self, earlier: usize) -> Option<Duration> {
-        self.0.get(earlier).copied()
+    /// The wait after an attempt that had `earlier` before it, made longer at random by up to the
+    /// fraction `jitter`. None when the schedule has run out.
+    pub fn backoff(&self, earlier: usize, jitter: f64) -> Option<Duration> {
+        self.backoff_with(earlier, jitter, fastrand::f64())
+    }
+
+    fn backoff_with(&self, earlier: usize, jitter: f64, chance: f64) -> Option<Duration> {
+        Some(self.0.get(earlier)?.mul_f64(1.0 + jitter * chance))
     }
 }
 
 impl FromStr for Schedule {
-    type Err = Refusal;
+    type Err = Error;
 
     /// Reads `5s, 5min, 2h`, also in the braces of an array. An empty list means no retries.
-    fn from_str(input: &str) -> Result<Self, Refusal> {
+    fn from_str(input: &str) -> Result<Self, Error> {
         let list = text::trim(input);
         let list = list.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(list);
         if list.trim().is_empty() {
             return Ok(Self::default());
         }
         if list.split(',').nth(MAX_RETRIES).is_some() {
-            return Err(Refusal::over_limit(
+            return Err(Error::over_limit(
                 format!("retry schedule has more than {MAX_RETRIES} waits"),
                 "Use fewer, longer waits.",
             ));
@@ -119,12 +136,12 @@ impl FromStr for Schedule {
     }
 }
 
-fn parse_wait(input: &str) -> Result<Duration, Refusal> {
+fn parse_wait(input: &str) -> Result<Duration, Error> {
     let wait = input.trim().trim_matches('"').to_lowercase();
     text::check_length("wait in a retry schedule", &wait, 64)?;
     match duration::parse(&wait) {
         Some(wait) if wait <= MAX_DELAY => Ok(wait),
-        _ => Err(Refusal::invalid(
+        _ => Err(Error::invalid(
             format!("retry schedule has an invalid wait {wait:?}"),
             "List waits of up to a year, each with a unit (ms, s, min, h, d), as in '5s,5min,2h'.",
         )),

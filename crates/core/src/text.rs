@@ -1,8 +1,10 @@
 //! Text as people paste it, and as receivers send it.
 
+use sha2::{Digest, Sha256};
 use strum::VariantNames;
+use subtle::ConstantTimeEq;
 
-use crate::refusal::Refusal;
+use crate::error::Error;
 
 /// The most characters in a name, an owner, an event name or a pattern.
 pub const MAX_NAME_CHARS: usize = 255;
@@ -25,9 +27,9 @@ pub fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty())
 }
 
-pub fn check_length(what: &str, text: &str, max_chars: usize) -> Result<(), Refusal> {
+pub fn check_length(what: &str, text: &str, max_chars: usize) -> Result<(), Error> {
     if text.len() > max_chars && text.chars().nth(max_chars).is_some() {
-        return Err(Refusal::over_limit(
+        return Err(Error::over_limit(
             format!("{what} is longer than {max_chars} characters"),
             format!("Use a shorter {what}."),
         ));
@@ -39,7 +41,40 @@ pub fn cut(text: &str, max_chars: usize) -> &str {
     text.char_indices().nth(max_chars).map_or(text, |(end, _)| &text[..end])
 }
 
-/// One of an enum's names in any letter case, or its default.
+/// As SQL would write it.
+pub fn quote_whole(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// For an error's message, so it is cut short.
+pub fn quote(text: &str) -> String {
+    quote_whole(cut(text, 64))
+}
+
+/// One of a fixed set of lower-case words, given in any letter case.
+pub fn one_of<'a>(what: &str, given: &str, choices: &[&'a str]) -> Result<&'a str, Error> {
+    let found = choices.iter().find(|choice| choice.eq_ignore_ascii_case(trim(given))).copied();
+    found.ok_or_else(|| {
+        Error::invalid(
+            format!("invalid {what} {}", quote(given)),
+            format!("Use one of: {}.", choices.join(", ")),
+        )
+    })
+}
+
+/// The same for the names of an enum.
+pub fn parse_choice<T: std::str::FromStr + VariantNames>(what: &str, given: &str) -> Result<T, Error> {
+    one_of(what, given, T::VARIANTS)?
+        .parse()
+        .map_err(|_| Error::internal("an enum does not know its own name"))
+}
+
+/// They are hashed first, so that the time taken gives away neither their content nor their length.
+pub fn is_same_secret(one: impl AsRef<[u8]>, other: impl AsRef<[u8]>) -> bool {
+    Sha256::digest(one)[..].ct_eq(&Sha256::digest(other)[..]).into()
+}
+
+/// An enum's name among other options, or its default. The error does not quote what was given.
 pub fn choice<T: std::str::FromStr + VariantNames + Default>(
     what: &str,
     given: Option<impl AsRef<str>>,

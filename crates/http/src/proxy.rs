@@ -15,21 +15,21 @@ use hyper_util::rt::TokioIo;
 
 use crate::quota::Socket;
 use angarium_core::destination::Destination;
-use angarium_core::refusal::Refusal;
+use angarium_core::error::Error;
 use angarium_core::{headers, text};
 
 #[derive(Clone)]
 pub struct Proxy(pub(crate) Destination);
 
 impl FromStr for Proxy {
-    type Err = Refusal;
+    type Err = Error;
 
-    fn from_str(url: &str) -> Result<Self, Refusal> {
+    fn from_str(url: &str) -> Result<Self, Error> {
         let is_plain = |proxy: &Destination| {
             !proxy.origin.tls && proxy.path_and_query == "/" && proxy.basic_auth.is_none()
         };
         Destination::parse(url).ok().filter(is_plain).map(Self).ok_or_else(|| {
-            Refusal::invalid(
+            Error::invalid(
                 "proxy is not an http URL without a user or a path",
                 "Give one such as 'http://proxy.internal:3128', and any password in angarium.proxy_auth_file.",
             )

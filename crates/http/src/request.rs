@@ -11,9 +11,9 @@ use uuid::Uuid;
 use crate::tls::Identity;
 use angarium_core::address::AddressPolicy;
 use angarium_core::destination::{Destination, Origin};
+use angarium_core::error::Error;
 use angarium_core::headers;
 use angarium_core::oauth::Credentials;
-use angarium_core::refusal::Refusal;
 use angarium_core::signature::Signer;
 
 const WEBHOOK_ID: HeaderName = HeaderName::from_static("webhook-id");
@@ -52,7 +52,7 @@ impl TokenRequest {
         site: Site,
         credentials: Credentials,
         user_agent: &str,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, Error> {
         let Credentials { token_url, basic_auth, form } = credentials;
         let own = [
             (header::CONTENT_TYPE, "application/x-www-form-urlencoded"),
@@ -91,7 +91,7 @@ pub fn fixed_headers(
     user_agent: &str,
     basic_auth: Option<&str>,
     custom: HeaderMap,
-) -> Result<HeaderMap, Refusal> {
+) -> Result<HeaderMap, Error> {
     let mut fixed = HeaderMap::with_capacity(8 + custom.len());
     let standard = [
         (header::HOST, Some(destination.authority.as_str())),

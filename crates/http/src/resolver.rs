@@ -12,20 +12,20 @@ use hickory_resolver::net::NetError;
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use angarium_core::refusal::Refusal;
+use angarium_core::error::Error;
 
 /// The servers to ask. When there are none, those of `/etc/resolv.conf`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Nameservers(Vec<SocketAddr>);
 
 impl FromStr for Nameservers {
-    type Err = Refusal;
+    type Err = Error;
 
-    fn from_str(list: &str) -> Result<Self, Refusal> {
+    fn from_str(list: &str) -> Result<Self, Error> {
         let parse = |entry: &str| {
             let with_default_port = entry.parse().map(|address| SocketAddr::new(address, 53));
             with_default_port.or_else(|_| entry.parse()).map_err(|_| {
-                Refusal::invalid(
+                Error::invalid(
                     format!("nameserver {entry:?} is not an IP address"),
                     "List addresses with optional ports, as in '10.0.0.2, [fd00::2]:5353'.",
                 )

@@ -13,12 +13,12 @@ use rustls::{ClientConfig, RootCertStore};
 use sha2::{Digest, Sha256};
 use tokio_rustls::TlsConnector;
 
-use angarium_core::refusal::Refusal;
+use angarium_core::error::Error;
 use angarium_core::text;
 
-pub fn read_ca_file(path: &Path) -> Result<RootCertStore, Refusal> {
+pub fn read_ca_file(path: &Path) -> Result<RootCertStore, Error> {
     let refuse = |why: String| {
-        Refusal::invalid(
+        Error::invalid(
             format!("could not read certificates from {path:?}: {why}"),
             "Name a PEM file that the server's user can read.",
         )
@@ -72,12 +72,12 @@ impl Identity {
         Sha256::digest(self.0.as_bytes()).into()
     }
 
-    pub fn certified_key(&self) -> Result<CertifiedKey, Refusal> {
+    pub fn certified_key(&self) -> Result<CertifiedKey, Error> {
         text::check_length("client certificate", &self.0, 64 * 1024)?;
         let refuse = |flaw: &str| {
             let hint =
                 "Give the certificate, then its chain, and its unencrypted private key, as one PEM text.";
-            Refusal::invalid(format!("client certificate {flaw}"), hint)
+            Error::invalid(format!("client certificate {flaw}"), hint)
         };
         let pem = self.0.as_bytes();
         let chain: Vec<_> = CertificateDer::pem_slice_iter(pem)

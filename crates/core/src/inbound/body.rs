@@ -15,7 +15,10 @@ pub const MAX_FIELDS: usize = 10_000;
 /// `jsonb` prints a number without an exponent, so a few bytes such as `1e100000` become many.
 const MAX_ZEROS: u64 = 10_000_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, strum::EnumString, strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Format {
     /// A form if the Content-Type says so, and otherwise JSON.

@@ -33,6 +33,10 @@ impl Received {
         self.0.values_mut().for_each(|value| *value = hide(value, secrets));
     }
 
+    pub fn into_map(self) -> BTreeMap<String, String> {
+        self.0
+    }
+
     pub fn to_json(&self) -> String {
         serde_json::json!(self.0).to_string()
     }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::headers::{MAX_HEAD_BYTES, Received};
 pub use self::hide::without_credentials;
-pub use self::verifier::{Signed, Verifier};
+pub use self::verifier::{Scheme, Signed, Verifier};
 use crate::text;
 
 pub struct Request<'a> {

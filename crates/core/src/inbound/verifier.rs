@@ -3,19 +3,15 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value};
-use sha2::{Digest as _, Sha256};
-use subtle::ConstantTimeEq;
 
 use super::{Request, twilio};
-use crate::headers::Source;
-use crate::refusal::Refusal;
+use crate::error::Error;
 use crate::signature::hmac::{self, Digest, Encoding, Key};
 use crate::signature::standard::{Claim, Secret};
 use crate::signature::window::{Rejection, Unit, Window};
 use crate::text;
 
-enum Scheme {
+pub enum Scheme {
     StandardWebhooks,
     Hmac(Box<hmac::Scheme>, Unit),
     BasicAuth { username: Option<String> },
@@ -24,8 +20,8 @@ enum Scheme {
 }
 
 pub struct Verifier {
-    scheme: Scheme,
-    tolerance: Duration,
+    pub scheme: Scheme,
+    pub tolerance: Duration,
 }
 
 /// The URL that a vendor would call, and the headers that it would add.
@@ -34,50 +30,15 @@ pub struct Signed {
     pub headers: Vec<(String, String)>,
 }
 
-fn bad_option(flaw: impl std::fmt::Display) -> Refusal {
-    Refusal::invalid(
-        format!("invalid source option: {flaw}"),
-        "See the manual's page on receiving for each option's form.",
-    )
-}
-
 impl Verifier {
-    /// `options` is a source's whole JSON object, of which each scheme reads its own keys.
-    pub fn new(scheme: &str, options: &str) -> Result<Self, Refusal> {
-        let mut options: Map<String, Value> = serde_json::from_str(options).map_err(bad_option)?;
-        let tolerance = options
-            .get("tolerance")
-            .map(|seconds| seconds.as_u64().ok_or("tolerance is not a whole number of seconds"));
-        let tolerance =
-            tolerance.transpose().map_err(bad_option)?.map_or(Window::USUAL_TOLERANCE, Duration::from_secs);
-        let text = |key: &str| {
-            options.get(key).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-        };
-        let scheme = match scheme {
-            "standard_webhooks" => Scheme::StandardWebhooks,
-            "stripe" => Scheme::Stripe,
-            "twilio" => Scheme::Twilio,
-            "basic_auth" => Scheme::BasicAuth { username: text("username") },
-            _ => {
-                let unit = text::choice("unit", text("unit")).map_err(bad_option)?;
-                options.retain(|key, _| hmac::KEYS.contains(&key.as_str()));
-                Scheme::Hmac(
-                    hmac::Scheme::parse(options, Source::Signer, |flaw| bad_option(flaw))?.into(),
-                    unit,
-                )
-            }
-        };
-        Ok(Self { scheme, tolerance })
-    }
-
-    pub fn check_secret(&self, secret: &str) -> Result<(), Refusal> {
+    pub fn check_secret(&self, secret: &str) -> Result<(), Error> {
         Key::parse(secret)?;
         match &self.scheme {
             Scheme::StandardWebhooks => Secret::parse_for_verifying(secret).map(drop),
             Scheme::BasicAuth { username: None }
                 if secret.split_once(':').is_none_or(|(_, password)| password.trim().is_empty()) =>
             {
-                Err(Refusal::invalid(
+                Err(Error::invalid(
                     "basic_auth needs a user and a password",
                     "Give the secret as 'user:password'.",
                 ))
@@ -118,7 +79,7 @@ impl Verifier {
         }
     }
 
-    pub fn sign(&self, secret: &str, request: &Request<'_>, now: Timestamp) -> Result<Signed, Refusal> {
+    pub fn sign(&self, secret: &str, request: &Request<'_>, now: Timestamp) -> Result<Signed, Error> {
         let (key, seconds) = (Key::parse(secret)?, now.as_second().to_string());
         let mut url = request.url.map(str::to_owned);
         let headers = match &self.scheme {
@@ -172,20 +133,35 @@ fn basic_auth(expected: &str, authorization: &str) -> Result<(), Rejection> {
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))
         .and_then(|(_, encoded)| Encoding::Base64.decode(encoded.trim()))
         .ok_or(Rejection::CredentialsMissing)?;
-    // Hashed first, so that the time taken does not give the length away either.
-    let is_equal: bool = Sha256::digest(offered)[..].ct_eq(&Sha256::digest(expected)[..]).into();
-    is_equal.then_some(()).ok_or(Rejection::CredentialsMismatch)
+    text::is_same_secret(offered, expected).then_some(()).ok_or(Rejection::CredentialsMismatch)
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
+    use serde_json::{Map, Value};
+
     use super::*;
+    use crate::headers::Source;
     use crate::inbound::Received;
 
     const HMAC: &str =
         r#"{"header": "S", "timestamp_header": "T", "template": "{timestamp}.{body}", "prefix": "a, b="}"#;
+
+    fn verifier(name: &str) -> Verifier {
+        let plain = hmac::Scheme::new(crate::json::read_object(HMAC).unwrap(), Source::Signer, |flaw| {
+            Error::internal(flaw)
+        });
+        let scheme = match name {
+            "standard_webhooks" => Scheme::StandardWebhooks,
+            "stripe" => Scheme::Stripe,
+            "twilio" => Scheme::Twilio,
+            "basic_auth" => Scheme::BasicAuth { username: None },
+            _ => Scheme::Hmac(plain.unwrap().into(), Unit::Auto),
+        };
+        Verifier { scheme, tolerance: Window::USUAL_TOLERANCE }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded::config())]
@@ -196,7 +172,7 @@ mod tests {
             body in "[a-c=&{]{0,12}",
             noise in "[ -~]{0,40}",
         ) {
-            let verifier = Verifier::new(scheme, HMAC).unwrap();
+            let verifier = verifier(scheme);
             let (now, none) = (Timestamp::from_second(1_800_000_000).unwrap(), Received::parse("{}"));
             let unsigned = Request { url: Some("https://a.test/in?x=1"), headers: &none, body: body.as_bytes() };
             let Signed { url, headers } = verifier.sign("c2VjcmV0", &unsigned, now).unwrap();

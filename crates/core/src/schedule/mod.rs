@@ -59,7 +59,7 @@ pub struct Offer {
     pub limit: usize,
 }
 
-/// Leave to claim one delivery. It is handed back through [`Scheduler::release`].
+/// Permission to claim one delivery. It is handed back through [`Scheduler::release`].
 #[derive(Clone, Copy, Debug)]
 pub struct Grant {
     pub endpoint: Uuid,

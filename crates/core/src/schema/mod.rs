@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use self::metered::{Halt, Meter, Metered};
 use self::patterns::{BoundedPattern, Limits};
-use crate::refusal::Refusal;
+use crate::error::Error;
 use crate::{json, text};
 
 const MAX_SCHEMA_CHARS: usize = 256 * 1024;
@@ -37,7 +37,7 @@ pub struct Schema {
 /// Why a payload did not pass.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Stop {
-    Refused(Refusal),
+    Refused(Error),
     Canceled,
 }
 
@@ -47,18 +47,17 @@ fn on_deep_stack<R>(work: impl FnOnce() -> R) -> R {
 
 impl Schema {
     /// A `$ref` may point only into the schema itself: nothing is fetched or read from disk.
-    pub fn compile(json: &str) -> Result<Self, Refusal> {
+    pub fn compile(json: &str) -> Result<Self, Error> {
         text::check_length("JSON Schema", json, MAX_SCHEMA_CHARS)?;
         if REFERENCE_KEYS.iter().map(|key| json.matches(key).count()).sum::<usize>() > MAX_REFERENCES {
-            return Err(Refusal::over_limit(
+            return Err(Error::over_limit(
                 format!("JSON Schema has more than {MAX_REFERENCES} references"),
                 "Leave out the definitions that this event does not use.",
             ));
         }
         let refuse = |why: String| {
             let hint = "Give a self-contained schema: a $ref can point only inside it.";
-            Refusal::invalid("JSON Schema is not valid", hint)
-                .with_detail(text::storable(why.as_bytes(), 1024))
+            Error::invalid("JSON Schema is not valid", hint).with_detail(text::storable(why.as_bytes(), 1024))
         };
         let schema: Value = serde_json::from_str(json).map_err(|error| refuse(error.to_string()))?;
         let limits = Limits::of(&schema);
@@ -76,12 +75,12 @@ impl Schema {
         let mismatch = |flaw: &str| {
             let message = format!("payload does not match the schema of event {event:?}");
             let hint = "Fix the payload, or change the schema with angarium.define_event.";
-            Stop::Refused(Refusal::invalid(message, hint).with_detail(text::storable(flaw.as_bytes(), 1024)))
+            Stop::Refused(Error::invalid(message, hint).with_detail(text::storable(flaw.as_bytes(), 1024)))
         };
         let too_costly = |flaw: String| {
             let message = format!("payload is too costly to check against the schema of event {event:?}");
             let hint = "Send less, or simplify the schema with angarium.define_event.";
-            Stop::Refused(Refusal::over_limit(message, hint).with_detail(flaw))
+            Stop::Refused(Error::over_limit(message, hint).with_detail(flaw))
         };
         json::Size::of(payload).check("payload").map_err(Stop::Refused)?;
         let document = JsonText::parse(payload.as_bytes())
@@ -118,9 +117,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::refusal::Kind;
+    use crate::error::SqlState;
 
-    fn check(schema: &Schema, payload: &str) -> Result<(), Refusal> {
+    fn check(schema: &Schema, payload: &str) -> Result<(), Error> {
         schema.check("e", payload, || false).map_err(|stop| match stop {
             Stop::Refused(why) => why,
             Stop::Canceled => unreachable!(),
@@ -139,7 +138,7 @@ mod tests {
         let tree =
             |leaf| (0..60).fold(json!({"kind": leaf}), |child, _| json!({"kind": "a", "children": [child]}));
         assert_eq!(check(&schema, &tree("c").to_string()), Ok(()));
-        assert_eq!(check(&schema, &tree("d").to_string()).unwrap_err().kind, Kind::Invalid);
+        assert_eq!(check(&schema, &tree("d").to_string()).unwrap_err().state, SqlState::INVALID_PARAMETER);
         assert_eq!(schema.check("e", &tree("c").to_string(), || true), Err(Stop::Canceled));
     }
 
@@ -179,8 +178,8 @@ mod tests {
             let other = json!({"properties": {"email": {"pattern": pattern}}, "pattern": "^a"});
             assert_eq!(check(&compile(other), &text), Ok(()));
             assert_eq!(
-                check(&compile(json!({"pattern": pattern})), &text).unwrap_err().kind,
-                Kind::OverLimit
+                check(&compile(json!({"pattern": pattern})), &text).unwrap_err().state,
+                SqlState::LIMIT_EXCEEDED
             );
         }
     }

@@ -5,15 +5,26 @@ use base64::prelude::{
 };
 use hmac::{Hmac, KeyInit, Mac};
 use http::header::{HeaderName, USER_AGENT};
-use serde_json::{Map, Value};
+use serde::Deserialize;
 use strum::{EnumString, VariantNames};
 use subtle::ConstantTimeEq;
 
 use super::window::Rejection;
-use crate::refusal::Refusal;
+use crate::error::Error;
+use crate::json::Member;
 use crate::{headers, text};
 
-pub(crate) const KEYS: [&str; 6] = ["header", "timestamp_header", "template", "digest", "encoding", "prefix"];
+/// As a user gives them.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub header: Member<String>,
+    pub timestamp_header: Member<String>,
+    pub template: Member<String>,
+    pub digest: Member<String>,
+    pub encoding: Member<String>,
+    pub prefix: Member<String>,
+}
 
 #[derive(Clone, Copy, Debug, Default, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -38,11 +49,11 @@ pub enum Encoding {
 pub struct Key(Vec<u8>);
 
 impl Key {
-    pub fn parse(secret: &str) -> Result<Self, Refusal> {
+    pub fn parse(secret: &str) -> Result<Self, Error> {
         text::check_length("signing secret", secret, super::MAX_SECRET_CHARS)?;
         match text::trim(secret) {
             "" => {
-                Err(Refusal::invalid("signing secret is blank", "Give the secret that the receiver expects."))
+                Err(Error::invalid("signing secret is blank", "Give the secret that the receiver expects."))
             }
             secret => Ok(Self(secret.into())),
         }
@@ -152,32 +163,21 @@ pub struct Scheme {
 }
 
 impl Scheme {
-    pub(crate) fn parse(
-        mut options: Map<String, Value>,
-        source: headers::Source,
-        refuse: fn(&str) -> Refusal,
-    ) -> Result<Self, Refusal> {
-        let mut take = |key: &str| match options.remove(key) {
-            Some(Value::String(text)) => Ok(Some(text)),
-            Some(_) => Err(refuse(&format!("{key} is not a string"))),
-            None => Ok(None),
-        };
-        let header = take("header")?.ok_or_else(|| refuse("header is required"))?;
-        let name = |name: &str| headers::parse_name(name, source);
-        let template = take("template")?;
+    pub fn new(options: Options, source: headers::Source, refuse: fn(&str) -> Error) -> Result<Self, Error> {
+        let header = options.header.given().ok_or_else(|| refuse("header is required"))?;
+        let name = |name: &String| headers::parse_name(name, source);
         let scheme = Self {
-            header: name(&header)?,
-            timestamp_header: take("timestamp_header")?.as_deref().map(name).transpose()?,
-            template: Template::parse(template.as_deref().unwrap_or("{body}")).map_err(refuse)?,
-            digest: text::choice("digest", take("digest")?).map_err(|flaw| refuse(&flaw))?,
-            encoding: text::choice("encoding", take("encoding")?).map_err(|flaw| refuse(&flaw))?,
-            prefix: take("prefix")?.unwrap_or_default(),
+            header: name(header)?,
+            timestamp_header: options.timestamp_header.given().map(name).transpose()?,
+            template: Template::parse(options.template.given().map_or("{body}", String::as_str))
+                .map_err(refuse)?,
+            digest: text::choice("digest", options.digest.given()).map_err(|flaw| refuse(&flaw))?,
+            encoding: text::choice("encoding", options.encoding.given()).map_err(|flaw| refuse(&flaw))?,
+            prefix: options.prefix.into_given().unwrap_or_default(),
         };
-        headers::parse_value(&header, &scheme.prefix)?;
+        headers::parse_value(header, &scheme.prefix)?;
         let timestamp_header = scheme.timestamp_header.as_ref();
-        if let Some(key) = options.keys().next() {
-            Err(refuse(&format!("unknown key {key:?}")))
-        } else if timestamp_header == Some(&scheme.header) {
+        if timestamp_header == Some(&scheme.header) {
             Err(refuse("header and timestamp_header are the same"))
         } else if scheme.header == USER_AGENT || timestamp_header == Some(&USER_AGENT) {
             Err(refuse("User-Agent cannot carry a signature or its timestamp"))

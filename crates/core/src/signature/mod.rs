@@ -10,9 +10,9 @@ use http::header::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
+use crate::error::Error;
 use crate::headers::Source;
-use crate::refusal::Refusal;
-use crate::text;
+use crate::{json, text};
 
 const MAX_SECRET_CHARS: usize = 4096;
 
@@ -29,17 +29,17 @@ pub enum Scheme {
     Hmac(Box<hmac::Scheme>),
 }
 
-fn bad_signing(flaw: impl std::fmt::Display) -> Refusal {
-    Refusal::invalid(
+fn bad_signing(flaw: impl std::fmt::Display) -> Error {
+    Error::invalid(
         format!("invalid signing option: {flaw}"),
         r#"For a plain HMAC give '{"header": "X-Signature"}', with any of timestamp_header, template, digest, encoding and prefix."#,
     )
 }
 
 impl FromStr for Scheme {
-    type Err = Refusal;
+    type Err = Error;
 
-    fn from_str(json: &str) -> Result<Self, Refusal> {
+    fn from_str(json: &str) -> Result<Self, Error> {
         text::check_length("signing option", json, 4096)?;
         let mut options: Map<String, Value> =
             serde_json::from_str(json).map_err(|_| bad_signing("it is not a JSON object"))?;
@@ -52,8 +52,10 @@ impl FromStr for Scheme {
             Some(name @ ("standard_webhooks" | "ed25519")) => {
                 Err(bad_signing(format_args!("{name} takes no options")))
             }
-            None | Some("hmac") => hmac::Scheme::parse(options, Source::User, |flaw| bad_signing(flaw))
-                .map(|scheme| Self::Hmac(scheme.into())),
+            None | Some("hmac") => {
+                let options = json::read_members(&options).map_err(bad_signing)?;
+                Ok(Self::Hmac(hmac::Scheme::new(options, Source::User, |flaw| bad_signing(flaw))?.into()))
+            }
             Some(_) => Err(bad_signing("scheme is none of standard_webhooks, ed25519 and hmac")),
         }
     }
@@ -68,11 +70,11 @@ impl Scheme {
         }
     }
 
-    pub fn signer(self, secret: &str) -> Result<Signer, Refusal> {
+    pub fn signer(self, secret: &str) -> Result<Signer, Error> {
         Ok(match self {
             Self::Ed25519 if standard::public_key(secret).is_none() => {
                 let hint = "Give a 'whsk_' key, or leave secret out to have one made.";
-                return Err(Refusal::invalid("signing secret is not an ed25519 private key", hint));
+                return Err(Error::invalid("signing secret is not an ed25519 private key", hint));
             }
             Self::Standard | Self::Ed25519 => {
                 Signer::Standard(vec![(standard::Secret::parse(secret)?, Timestamp::MAX)])
@@ -159,8 +161,8 @@ mod tests {
             (r#"{"scheme": "rsa"}"#, "scheme is none of"),
             (r#"{"scheme": "hmac"}"#, "header is required"),
             (r#"{"scheme": "standard_webhooks", "header": "X"}"#, "takes no options"),
-            (r#"{"header": "X", "secret": "hidden"}"#, "unknown key \"secret\""),
-            (r#"{"header": 1}"#, "header is not a string"),
+            (r#"{"header": "X", "secret": "hidden"}"#, "\"secret\" is not known"),
+            (r#"{"header": 1}"#, "header must be a JSON string"),
             (r#"{"header": "X Y"}"#, "not an HTTP token"),
             (r#"{"header": "Content-Type"}"#, "reserved"),
             (r#"{"header": "User-Agent"}"#, "User-Agent"),

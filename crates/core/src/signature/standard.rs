@@ -10,7 +10,7 @@ use subtle::ConstantTimeEq;
 
 use super::hmac::Encoding;
 use super::window::{Rejection, Unit, Window};
-use crate::refusal::Refusal;
+use crate::error::Error;
 use crate::text;
 
 /// Each one costs a pass over the body, and anyone can send them.
@@ -48,7 +48,7 @@ impl<'a> Claim<'a> {
 }
 
 /// Makes a secret from 32 random bytes.
-pub fn generate_secret(ed25519: bool) -> Result<String, Refusal> {
+pub fn generate_secret(ed25519: bool) -> Result<String, Error> {
     let kind = if ed25519 { "whsk" } else { "whsec" };
     Ok(format!("{kind}_{}", BASE64_STANDARD.encode(crate::keyring::random::<32>()?)))
 }
@@ -62,7 +62,7 @@ pub fn public_key(secret: &str) -> Option<String> {
 impl Secret {
     /// Reads a key that can sign: `whsec_` or `whsk_`, then base64. As in the official libraries,
     /// `whsec_` and padding are optional.
-    pub fn parse(input: &str) -> Result<Self, Refusal> {
+    pub fn parse(input: &str) -> Result<Self, Error> {
         match Self::parse_for_verifying(input)? {
             Self(Key::Public(_)) => Err(bad_secret("is a public key, which cannot sign")),
             secret => Ok(secret),
@@ -70,7 +70,7 @@ impl Secret {
     }
 
     /// Also reads a `whpk_` public key.
-    pub fn parse_for_verifying(input: &str) -> Result<Self, Refusal> {
+    pub fn parse_for_verifying(input: &str) -> Result<Self, Error> {
         text::check_length("signing secret", input, super::MAX_SECRET_CHARS)?;
         let input = text::trim(input);
         let (kind, encoded) = input.split_once('_').unwrap_or(("whsec", input));
@@ -135,8 +135,8 @@ impl Secret {
     }
 }
 
-fn bad_secret(flaw: &str) -> Refusal {
-    Refusal::invalid(format!("signing secret {flaw}"), "A secret is 'whsec_' followed by its key in base64.")
+fn bad_secret(flaw: &str) -> Error {
+    Error::invalid(format!("signing secret {flaw}"), "A secret is 'whsec_' followed by its key in base64.")
 }
 
 fn signed_parts<'a>(id: &'a str, timestamp: &'a str, body: &'a [u8]) -> [&'a [u8]; 5] {

@@ -23,6 +23,25 @@ pub enum Rejection {
     UrlMissing,
 }
 
+/// An `angarium.verdict`.
+pub struct Verdict {
+    pub ok: bool,
+    pub reason: Option<String>,
+    pub skew: Option<i64>,
+    pub suggested_unit: Option<String>,
+}
+
+impl From<Result<(), Rejection>> for Verdict {
+    fn from(result: Result<(), Rejection>) -> Self {
+        let (skew, unit) = match result {
+            Err(Rejection::ReplayWindow { skew, suggested_unit }) => (Some(skew), suggested_unit),
+            _ => (None, None),
+        };
+        let reason = result.err().map(|why| <&str>::from(why).to_owned());
+        Self { ok: result.is_ok(), reason, skew, suggested_unit: unit.map(|unit| unit.to_string()) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, VariantNames, strum::Display)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Unit {

@@ -1,1 +1,0 @@
-SELECT angarium_internal.finish_erasures()

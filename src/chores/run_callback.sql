@@ -1,1 +1,0 @@
-SELECT angarium_internal.run_callback($1)

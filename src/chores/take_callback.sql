@@ -1,1 +1,0 @@
-SELECT angarium_internal.take_callback_run()

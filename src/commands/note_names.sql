@@ -1,1 +1,0 @@
-SELECT angarium_internal.note_watched_names($1)

@@ -1,1 +1,0 @@
-SELECT angarium_internal.conclude_routing($1, $2, $3, $4, $5)

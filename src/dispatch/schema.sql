@@ -1,1 +1,0 @@
-SELECT schema::text FROM angarium_internal.event_types WHERE name = $1

@@ -1,1 +1,0 @@
-SELECT angarium_internal.answer_hook_calls($1)

@@ -1,1 +1,0 @@
-SELECT angarium_internal.handle_queued($1)

@@ -1,1 +1,0 @@
-SELECT EXISTS (SELECT FROM angarium_internal.inbox_queue)

@@ -1,1 +1,0 @@
-SELECT reason, detail FROM angarium_internal.read_verdict($1, $2)

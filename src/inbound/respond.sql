@@ -1,1 +1,0 @@
-SELECT angarium.respond($1)::text

@@ -1,1 +1,0 @@
-UPDATE angarium_internal.inbox SET payload = $2, key = $3, error = $4 WHERE id = $1

@@ -1,1 +1,0 @@
-SELECT angarium_internal.unauthorized($1)::text

@@ -1,1 +1,0 @@
-SELECT (angarium_internal.unparsed($1)).state

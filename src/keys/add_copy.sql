@@ -1,1 +1,0 @@
-INSERT INTO angarium_internal.key_copies (id, server, sealed) VALUES ($1, $2, $3)

@@ -1,1 +1,0 @@
-SELECT id, server, sealed FROM angarium_internal.key_copies ORDER BY id

@@ -1,1 +1,0 @@
-SELECT EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = 'angarium_internal.queue'::regclass)

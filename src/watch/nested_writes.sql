@@ -1,0 +1,2 @@
+-- name: REORDER
+SELECT angarium_internal.reorder($1);

@@ -1,1 +1,0 @@
-SELECT angarium_internal.hold_shard($1, $2)

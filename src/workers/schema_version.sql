@@ -1,1 +1,0 @@
-SELECT extversion FROM pg_catalog.pg_extension WHERE extname = 'angarium'

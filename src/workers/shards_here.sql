@@ -1,1 +1,0 @@
-SELECT number, id FROM angarium_internal.queue_shards

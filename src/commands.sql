@@ -1,5 +1,5 @@
 -- name: NOTE_LOAD
--- With no id of its own, the database is held from the commit of these rows on.
+-- Deletes the database's id, so that workers take it for a copy once the load has committed.
 DELETE FROM angarium_internal.installation;
 
 -- name: NOTE_NAMES

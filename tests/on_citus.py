@@ -288,8 +288,10 @@ def test_routing_waits_for_an_event_whose_commit_has_not_reached_its_node(db, re
     db.configure(sending_hosts="elsewhere")
     db.wait_for_activity("sending_hosts")
     db.dispatch(payload=json.dumps({"pad": "x" * 300_000}), owner=1)
-    shard, port = db.row("""SELECT 'angarium_internal.events_' || shardid AS shard, nodeport FROM citus_shards
+    shard, port = (
+        db.row("""SELECT 'angarium_internal.events_' || shardid AS shard, nodeport FROM pg_dist_shard_placement
                             WHERE shardid = get_shard_id_for_distribution_column('angarium_internal.events', '1')""")
+    )
     with Database(next(node for node in db.cluster.nodes if node.port == port), "app") as there:
         there.run("SET citus.enable_manual_changes_to_shards = on")
         event = there.value(f"DELETE FROM {shard} e RETURNING to_json(e)::text")

@@ -267,3 +267,36 @@ def test_a_dumps_settings_silence_only_the_owners_inserts_and_say_so(db):
         assert owner.dispatch()
     assert db.value("SELECT count(*) FROM angarium.events") == 5
     assert notices == ["angarium sends no events for rows that this session restores from a dump"]
+
+
+LOAD = "INSERT INTO pg_temp.own VALUES (1)"
+WRITE = "INSERT INTO public.t VALUES (1)"
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        f"{LOAD}; {WRITE}",
+        f"{LOAD}; RESET ALL; {WRITE}",
+        f"WITH written AS ({WRITE}) {LOAD}",
+        "INSERT INTO public.t SELECT pg_temp.load()",
+        f"{LOAD}; SELECT pg_temp.write()",
+    ],
+)
+def test_loading_ones_own_table_silences_no_other(db, statements):
+    db.run("CREATE TABLE t (id int); SELECT angarium.watch('t', 't', '{id}')")
+    db.run("CREATE ROLE writer LOGIN; GRANT INSERT ON t TO writer")
+    db.endpoint("http://127.0.0.1/", status="paused")
+    with db.another("writer") as writer:
+        writer.run("CREATE TEMP TABLE own (id int)")
+        for name, statement in [("load", LOAD), ("write", WRITE)]:
+            writer.run(f"CREATE FUNCTION pg_temp.{name}() RETURNS int LANGUAGE sql AS '{statement} ; SELECT 1'")
+        writer.run(f"{DUMP_SETTINGS}; {statements}")
+    assert db.value("SELECT count(*) FROM angarium.events") == 1
+
+
+def test_a_load_ends_with_its_transaction_also_within_one_message(db):
+    db.run("CREATE TABLE t (id int); SELECT angarium.watch('t', 't', '{id}')")
+    db.endpoint("http://127.0.0.1/", status="paused")
+    db.run(f"BEGIN; {DUMP_SETTINGS}; {WRITE}; COMMIT; RESET ALL; SELECT angarium.dispatch('a', '{{}}')")
+    assert db.value("SELECT array_agg(name) FROM angarium_internal.events") == ["a"]

@@ -16,7 +16,7 @@ CRASHED = 3
 ENDPOINTS = ["/a", "/b", "/c"]
 
 # A piece of each statement that changes the queue or the history.
-WRITES = ["WITH leased", "WITH removed", "INSERT INTO angarium_internal.attempts", "SET claimed_by = NULL", "COMMIT"]
+WRITES = ["WITH claimed", "WITH removed", "INSERT INTO angarium_internal.attempts", "retry_at", "COMMIT"]
 
 
 class Scene:
@@ -32,9 +32,9 @@ class Scene:
             db.endpoint(receiver.url(path), retry_schedule=",".join(["1ms"] * 20))
         db.wait_for_activity("sending_hosts")
 
-    def dispatch(self, count, chance):
+    def dispatch(self, numbers, chance):
         with self.db.another() as writer:
-            for number in range(count):
+            for number in numbers:
                 key, is_undone = chance.choice(["x", "y", "z", None]), chance.random() < 0.1
                 with writer.connection.transaction(force_rollback=is_undone):
                     writer.dispatch(payload=f'{{"number": {number}}}', ordering_key=key)
@@ -43,10 +43,10 @@ class Scene:
                 if not is_undone:
                     self.committed.append((number, key))
 
-    def deliver(self, error_chance, crash_chance):
+    def deliver(self, numbers, error_chance, crash_chance):
         url, key_file = self.db.cluster.url("app"), self.db.cluster.data / "angarium.key"
         with ThreadPoolExecutor() as pool:
-            writing = pool.submit(self.dispatch, 200, random.Random(self.chance.random()))
+            writing = pool.submit(self.dispatch, numbers, random.Random(self.chance.random()))
             while not writing.done() or self.db.run("SELECT FROM angarium_internal.queue LIMIT 1"):
                 arguments = [url, key_file, self.chance.getrandbits(32), error_chance, crash_chance]
                 host = subprocess.run([FAULTY_HOST, *map(str, arguments)], capture_output=True, text=True, timeout=60)
@@ -72,9 +72,13 @@ class Scene:
                 assert [number for number, _ in turns] == [number for number, k in self.committed if k == key]
                 assert all((number, 200) in turn for number, turn in turns)
 
-    def assert_it_failed_before(self, kind, statements):
-        for statement in statements:
-            assert any(fault.startswith(kind) and statement in fault for fault in self.faults), statement
+    def deliver_until_each_write_has_met(self, kind, **chances):
+        for first in range(0, 2000, 100):
+            self.deliver(range(first, first + 100), **chances)
+            faults = [fault for fault in self.faults if fault.startswith(kind)]
+            if all(any(write in fault for fault in faults) for write in WRITES):
+                return
+        pytest.fail(f"some write has met no {kind}")
 
 
 @pytest.fixture(params=range(2))
@@ -84,17 +88,15 @@ def scene(own_cluster, receiver, request):
 
 
 def test_failed_statements_cost_no_delivery_and_no_duplicate(scene):
-    scene.deliver(error_chance=0.08, crash_chance=0)
+    scene.deliver_until_each_write_has_met("error", error_chance=0.08, crash_chance=0)
     scene.assert_nothing_lost_and_order_kept()
-    scene.assert_it_failed_before("error", WRITES)
     heard = Counter(status for path in ENDPOINTS for _, status in scene.heard(path))
     assert heard[200] == len(scene.committed) * len(ENDPOINTS)
     assert Counter(attempt.response_code for attempt in scene.db.attempts()) == heard
 
 
 def test_crashes_cost_no_delivery_and_each_duplicate_is_logged(scene):
-    scene.deliver(error_chance=0.02, crash_chance=0.02)
+    scene.deliver_until_each_write_has_met("crash", error_chance=0.02, crash_chance=0.02)
     scene.assert_nothing_lost_and_order_kept()
-    scene.assert_it_failed_before("crash", ["WITH leased", "COMMIT"])
     logged = Counter(str(attempt.delivery_id) for attempt in scene.db.attempts())
     assert Counter(request.headers["webhook-id"] for request in scene.receiver.requests) <= logged

@@ -154,3 +154,38 @@ def test_an_event_that_waits_goes_by_its_endpoints_as_they_were_at_dispatch(db, 
     db.wait_for_states(succeeded=4, pending=2, blocked=2)
     assert sorted(request.path for request in receiver.requests) == ["/narrowed"] * 2 + ["/wanting"] * 2
     assert db.call("replay", enabled, "-infinity")[0] == 2
+
+
+MISPRINTED = ["($.new - $.old).abs() > 10", "($.new / 100).floor() == 0", "(-$.old).abs() == 50"]
+
+
+@pytest.mark.parametrize("filter", MISPRINTED)
+def test_a_filter_is_refused_unless_it_keeps_its_meaning_as_text(db, receiver, filter):
+    token = db.call("create_token", 1, permit_filter=True)[0]
+    endpoint = db.endpoint(receiver.url(), owner=1, status="paused").id
+    with refused("22023", "would not survive a dump"):
+        db.call("update_endpoint", endpoint, filter=filter)
+    body = json.dumps({"endpoint": {"filter": filter}}).encode()
+    answer = db.call("api", token, "PATCH", f"/endpoints/{endpoint}", body)
+    assert answer.status == 422 and "would not survive a dump" in answer.body
+
+
+@pytest.mark.parametrize(
+    "filter", ["$.a > 1e3", "$.a == -0.50 + .5", '$."é" <> "x"', "-$.a < 1 || !($.b.abs() == 1 && $.c == (1).abs())"]
+)
+def test_other_spellings_of_a_filter_are_taken(db, receiver, filter):
+    endpoint = db.endpoint(receiver.url(), filter=filter)
+    assert db.endpoint_row(endpoint).filter == db.value("SELECT %s::jsonpath::text", filter)
+
+
+@pytest.mark.parametrize("filter", MISPRINTED)
+@pytest.mark.one_server
+def test_a_stored_filter_is_untouched_by_other_changes(db, receiver, filter):
+    endpoint = db.endpoint(receiver.url(), filter="$.a")
+    db.run("UPDATE angarium_internal.endpoints SET filter = %s", filter)
+    db.call("update_endpoint", endpoint.id, name="renamed")
+    db.call("rotate_secret", endpoint.id)
+    db.dispatch(payload='{"new": 0, "old": 50}')
+    db.wait_for_states(succeeded=1)
+    db.call("update_endpoint", endpoint.id, reset=["filter"])
+    assert db.endpoint_row(endpoint).filter is None

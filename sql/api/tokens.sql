@@ -85,7 +85,8 @@ BEGIN
             USING ERRCODE = 'insufficient_privilege',
                   HINT = 'permit_allow_private_network needs the admin level.';
     END IF;
-    INSERT INTO angarium_internal.tokens
+    INSERT INTO angarium_internal.tokens (id, created_at, expires_at, create_unverified, hash,
+                                          owner, name, owners, actions, attributes, may_vouch)
     VALUES (angarium_internal.new_id(), clock_timestamp(), clock_timestamp() + expires_in,
             create_unverified IS TRUE,
             angarium_internal.hash_token(token), tenant, name,

@@ -33,7 +33,7 @@ BEGIN
     VALUES (CASE WHEN is_callback THEN 0
             ELSE get_shard_id_for_distribution_column('angarium_internal.queue', owner) END,
             id, event, payload, owner, idempotency_key, deliver_at, ordering_key);
-    PERFORM angarium_internal.wake_worker('chores');
+    PERFORM angarium_internal.wake_worker('maintenance');
 END
 $$;
 

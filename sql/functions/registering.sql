@@ -32,7 +32,7 @@ BEGIN
             USING ERRCODE = 'invalid_function_definition',
                   HINT = format('Give a function that is not temporary and returns no set.%s%s',
                                 ' It takes one ' || nullif(takes, 0)::regtype || '.',
-                                ' It returns ' || nullif(gives, 'void'::regtype) || '.');
+                                ' It returns ' || nullif(gives, 'void'::regtype)::regtype || '.');
     END IF;
     IF NOT has_function_privilege(caller, function, 'EXECUTE')
         OR NOT has_schema_privilege(caller, known.schema, 'USAGE') THEN

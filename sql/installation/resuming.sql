@@ -3,9 +3,10 @@
 -- A database takes an id, a row in `installation`, with its first endpoint or source. It is the
 -- original for as long as it has one that fits. Each kind of copy fails that in its own way:
 --
---   a restored dump        has no such row, and loading rows into a database deletes those that it
--- had   a template's clone     has another OID   a logical subscriber   has another extension_id()
--- a physical copy        was found to be one after the id was taken
+--   a restored dump        has no such row; loading rows into a database deletes any that it had
+--   a template's clone     has another OID
+--   a logical subscriber   has another extension_id()
+--   a physical copy        was found to be one after the id was taken
 --
 -- `copied_from` is dumped and replicated, and shows rows that came from a database with another id.
 

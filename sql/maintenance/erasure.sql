@@ -111,7 +111,7 @@ BEGIN
                                                   '00000000-0000-0000-0000-000000000000');
     INSERT INTO angarium_internal.erasures (open_since, owner_digest, endpoints, sources)
     VALUES (since, sha256(convert_to(tenant, 'UTF8')), endpoints, sources);
-    PERFORM angarium_internal.wake_worker('chores');
+    PERFORM angarium_internal.wake_worker('maintenance');
 END
 $$;
 

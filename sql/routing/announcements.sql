@@ -9,7 +9,7 @@ BEGIN
     FROM angarium_internal.callbacks c
     WHERE c.name = callback;
     IF FOUND THEN
-        PERFORM angarium_internal.wake_worker('chores');
+        PERFORM angarium_internal.wake_worker('maintenance');
     END IF;
 END
 $$;

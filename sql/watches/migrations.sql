@@ -73,9 +73,9 @@ BEGIN
                 FROM generate_series(1, list.length) place
                 JOIN pg_attribute a ON a.attrelid = now.relation AND NOT a.attisdropped
                     AND a.attnum = before.tracked[
-                    CASE WHEN place <= cardinality(now.keys)
-                        THEN array_position(before.keys, now.keys[place])
-                         WHEN place = now.owner_place THEN before.owner_place
+                        CASE WHEN place <= cardinality(now.keys)
+                                 THEN array_position(before.keys, now.keys[place])
+                             WHEN place = now.owner_place THEN before.owner_place
                              ELSE before.ordering_place END]
             ) AS kept (places, names)) AS mended);
 END
@@ -89,7 +89,8 @@ BEGIN
     FOR watch IN
         SELECT * FROM jsonb_to_recordset(mended)
             AS w (relation oid, name name, firing "char", events text, owner_place integer,
-            ordering_place integer, keys text[], places integer[], names name[], is_whole boolean)
+                  ordering_place integer, keys text[], places integer[], names name[],
+                  is_whole boolean)
     LOOP
         PERFORM angarium_internal.allow_triggers_on_shards();
         IF watch.is_whole IS NOT TRUE THEN

@@ -30,7 +30,10 @@ pub fn is_repeating_old_writes() -> bool {
         let message = "angarium sends no events for rows that this session restores from a dump";
         error::log(
             PgLogLevel::WARNING,
-            Error::warning(message, "If these rows are new, run RESET ALL before writing them."),
+            Error::warning(
+                message,
+                "If these rows are new, run RESET ALL, and write them in a new transaction.",
+            ),
         );
     }
     is_loading

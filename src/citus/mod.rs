@@ -1,4 +1,4 @@
-//! All that the extension knows of Citus. The engine knows nothing of it.
+//! What is done differently under Citus. The rest of the extension only asks here whether it applies.
 //!
 //! Each shard has a delivery worker on its node, whose statements are pointed at the shard's own tables.
 //! What a node has to hand to another goes through its outbox.

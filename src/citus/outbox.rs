@@ -38,6 +38,7 @@ pub fn put(event: &Event<'_>, chosen: Option<&[Uuid]>) -> Result<Uuid> {
 pub fn relay(destinations: &mut RoundRobin<i64>, worker: &mut impl Worker) -> Progress {
     destinations.step(worker, &NEXT_DESTINATION, |worker, destination| {
         worker.show(Activity::Busy("relaying the outbox"));
-        worker.try_transaction(|tx| RELAY.execute(tx, args![destination])).err().and(Some(WAIT_AFTER_FAILURE))
+        let relayed = worker.try_transaction(|tx| RELAY.execute(tx, args![destination]));
+        relayed.is_err().then_some(WAIT_AFTER_FAILURE)
     })
 }

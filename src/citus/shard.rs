@@ -40,7 +40,7 @@ impl Shard {
     }
 
     /// Whether it is still here under its number. It then stays until the transaction ends.
-    pub fn hold(self) -> Result<bool> {
+    pub fn lock_in_place(self) -> Result<bool> {
         HOLD_SHARD.value(&Session::WORKER, args![self.id, self.number])
     }
 }

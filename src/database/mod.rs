@@ -88,7 +88,7 @@ impl Transaction for Session {
 
     fn set_commit_mode(&self, mode: CommitMode) -> Result<()> {
         match mode {
-            // The move of a shard copies only what was written out.
+            // A shard's worker always flushes, since the move of a shard copies only flushed WAL.
             CommitMode::Asynchronous if spi::rewrites_statements() => {}
             CommitMode::Asynchronous => transaction::commit_asynchronously(),
             CommitMode::Durable => transaction::commit_durably(),
@@ -150,6 +150,12 @@ impl JsonPaths for Session {
 
     fn parse_path(&self, path: &str) -> Result<Parsed> {
         Ok(jsonb::parse_path(path))
+    }
+
+    fn print_path(&self, path: &Parsed) -> Option<String> {
+        let printed = jsonb::print_path(path);
+        let read_back = self.savepoint(None, || self.parse_path(&printed)).ok()?;
+        jsonb::is_same_path(path, &read_back).then_some(printed)
     }
 
     fn first_text(&self, document: &Parsed, path: &Parsed) -> Result<Option<String>> {

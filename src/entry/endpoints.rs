@@ -14,6 +14,7 @@ use crate::append::{owner, payload::Argument};
 use crate::database::Session;
 use crate::host::Extension;
 use crate::pg::call::{Call, Returned, sql_functions};
+use crate::pg::value::Value;
 
 sql_functions!(create_endpoint, update_endpoint, send, rotate_secret, signing_secret, preview);
 
@@ -36,13 +37,21 @@ fn send(call: &Call<'_>) -> Result<Returned> {
 fn register(call: &Call<'_>, status: Status, is_one_off: bool) -> Result<Registered> {
     let owner = &owner::parse(call.value("owner"), call.memory)?;
     let new = NewEndpoint { owner, status, secret: call.get("secret")?, is_one_off };
-    endpoints::create(TX, new, &call.read_given()?, Authority::Caller)
+    endpoints::create(TX, new, &read_spec(call)?, Authority::Caller)
+}
+
+fn read_spec(call: &Call<'_>) -> Result<EndpointSpec> {
+    // The spec takes a filter as text, which has to mean what the caller's path does.
+    if let Some(path) = call.printable("filter")?.and_then(Value::to_path) {
+        endpoints::print_filter(TX, &path)?;
+    }
+    call.read_given()
 }
 
 fn update_endpoint(call: &Call<'_>) -> Result<Returned> {
     let before = StoredEndpoint::lock(TX, call.id("id")?)?;
     let reset = EndpointSpec::resetting(&call.get::<Option<Vec<_>>>("reset")?.unwrap_or_default())?;
-    endpoints::update(TX, &before, &[&reset, &call.read_given()?], Authority::Caller)?;
+    endpoints::update(TX, &before, &[&reset, &read_spec(call)?], Authority::Caller)?;
     Ok(Returned::nothing())
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use angarium_core::error::{Error, Result, present};
 use angarium_core::inbound::{MAX_HEAD_BYTES, Received};
 use angarium_core::signature::hmac::{self, Digest, Encoding};
-use angarium_core::signature::standard::{self, Claim, Secret};
+use angarium_core::signature::standard::{self, Secret, SignatureHeaders};
 use angarium_core::signature::window::{Rejection, Unit, Verdict, Window};
 use angarium_core::text;
 use angarium_engine::time::Time;
@@ -48,7 +48,7 @@ fn verify_fields(
     at: Option<TimestampWithTimeZone>,
 ) -> bool {
     let [id, timestamp, signature] = [id, signed_at, signature].map(Option::unwrap_or_default);
-    verify(secret, Claim { id, timestamp, signature }, body, tolerance, at).is_some()
+    verify(secret, SignatureHeaders { id, timestamp, signature }, body, tolerance, at)
 }
 
 #[pg_extern(sql = false)]
@@ -65,21 +65,26 @@ fn verify_headers(
         raise_privately(Error::over_limit(message, "Pass only the request's headers."));
     }
     let headers = memory::current(|memory| Received::parse(headers.map_or("", |json| json.to_text(memory))));
-    verify(secret, Claim::from_headers(|name| headers.get(name)), body, tolerance, at).is_some()
+    verify(secret, SignatureHeaders::from_headers(|name| headers.get(name)), body, tolerance, at)
 }
 
 fn verify(
     secret: Option<&str>,
-    claim: Claim<'_>,
+    given: SignatureHeaders<'_>,
     body: Option<&[u8]>,
     tolerance: Option<Interval>,
     at: Option<TimestampWithTimeZone>,
-) -> Option<()> {
-    // An unusable secret is the caller's mistake, and must not pass for a forged request.
-    let secret = Secret::parse_for_verifying(secret.unwrap_or_default())
-        .map_err(|why| error::log(PgLogLevel::WARNING, why))
-        .ok()?;
-    secret.verify(claim, body?, window(tolerance?, at?)?).ok()
+) -> bool {
+    let secret = match Secret::parse_for_verifying(secret.unwrap_or_default()) {
+        Ok(secret) => secret,
+        Err(why) => {
+            // An unusable secret is the caller's mistake, and must not pass for a forged request.
+            error::log(PgLogLevel::WARNING, why);
+            return false;
+        }
+    };
+    let window = tolerance.zip(at).and_then(|(tolerance, at)| window(tolerance, at));
+    body.zip(window).is_some_and(|(body, window)| secret.verify(given, body, window).is_ok())
 }
 
 /// None for a negative tolerance.

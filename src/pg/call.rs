@@ -136,6 +136,7 @@ unsafe fn arguments<'a>(info: FunctionCallInfo) -> Vec<(&'a str, Value<'a>)> {
         );
         let count = pg_sys::get_func_arg_info(row, &mut types, &mut names, &mut modes) as usize;
         pg_sys::ReleaseSysCache(row);
+        assert!(count == 0 || !names.is_null(), "the function's arguments have no names");
         let inputs =
             (0..count).filter(|&index| modes.is_null() || *modes.add(index) as u8 != pg_sys::PROARGMODE_OUT);
         let passed = (*info).args.as_slice((*info).nargs as usize);

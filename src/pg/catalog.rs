@@ -135,6 +135,18 @@ pub(super) fn owns_table(table: Oid) -> bool {
     table_owner(table).is_some_and(|owner| unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), owner) })
 }
 
+/// Whether `role` does not own the table, which has triggers, or children that might.
+pub(super) fn may_fire_others_triggers(role: Oid, table: Oid) -> bool {
+    // SAFETY: the cached row is read while it is pinned.
+    unsafe {
+        let read = |row: *mut pg_sys::FormData_pg_class| {
+            ((*row).relhastriggers || (*row).relhassubclass).then_some((*row).relowner)
+        };
+        let owner = read_cached(pg_sys::SysCacheIdentifier::RELOID, table, read);
+        owner.is_some_and(|owner| !pg_sys::has_privs_of_role(role, owner))
+    }
+}
+
 /// Whether the current user may pass the database as a TEMPLATE.
 pub(super) fn may_copy_database(database: Oid) -> bool {
     // SAFETY: each cached row is read while it is pinned.

@@ -1,6 +1,6 @@
 //! The hooks through which angarium hears of commands, before and after they run.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null;
 use std::sync::OnceLock;
 
@@ -19,7 +19,7 @@ pub struct Listener {
 
 struct Hooks {
     next_utility: pg_sys::ProcessUtility_hook_type,
-    next_finish: pg_sys::ExecutorFinish_hook_type,
+    next_start: pg_sys::ExecutorStart_hook_type,
     listener: Listener,
 }
 
@@ -30,11 +30,11 @@ pub fn listen(listener: Listener) {
     unsafe {
         HOOKS.get_or_init(|| Hooks {
             next_utility: pg_sys::ProcessUtility_hook,
-            next_finish: pg_sys::ExecutorFinish_hook,
+            next_start: pg_sys::ExecutorStart_hook,
             listener,
         });
         pg_sys::ProcessUtility_hook = Some(process_utility);
-        pg_sys::ExecutorFinish_hook = Some(finish_executor);
+        pg_sys::ExecutorStart_hook = Some(start_executor);
     }
 }
 
@@ -49,7 +49,7 @@ unsafe extern "C-unwind" {
         destination: *mut pg_sys::DestReceiver,
         completion: *mut pg_sys::QueryCompletion,
     );
-    fn standard_ExecutorFinish(query: *mut pg_sys::QueryDesc);
+    fn standard_ExecutorStart(query: *mut pg_sys::QueryDesc, flags: c_int);
 }
 
 /// Not guarded, on purpose: pgrx's guard rebuilds an error and drops its position, context and
@@ -78,34 +78,37 @@ unsafe extern "C-unwind" fn process_utility(
 }
 
 /// For a dump that has INSERTs in place of COPY. Not guarded, for the same reason.
-unsafe extern "C-unwind" fn finish_executor(query: *mut pg_sys::QueryDesc) {
-    let next = HOOKS.get().and_then(|hooks| hooks.next_finish).unwrap_or(standard_ExecutorFinish);
-    // SAFETY: the query is passed on as it came.
+unsafe extern "C-unwind" fn start_executor(query: *mut pg_sys::QueryDesc, flags: c_int) {
+    let next = HOOKS.get().and_then(|hooks| hooks.next_start).unwrap_or(standard_ExecutorStart);
+    // SAFETY: the query is passed on as it came. Once it has started, the user's rights are checked.
     unsafe {
-        if (*query).operation == pg_sys::CmdType::CMD_INSERT && session::has_dump_settings() {
-            note_restored_insert(query);
+        next(query, flags);
+        if session::is_loading_dump() || session::has_dump_settings() {
+            note_writes(query);
         }
-        next(query);
     }
 }
 
 #[pg_guard]
-unsafe extern "C-unwind" fn note_restored_insert(query: *mut pg_sys::QueryDesc) {
-    // SAFETY: an INSERT's first range table entry is its target.
+unsafe extern "C-unwind" fn note_writes(query: *mut pg_sys::QueryDesc) {
+    // SAFETY: a plan and its portal. The tables that it writes have this lock, and an INSERT's is the first.
     unsafe {
-        let is_clients =
-            pg_sys::ActivePortal.as_ref().map(|portal| portal.commandTag) == Some(CommandTag::CMDTAG_INSERT);
-        let Some(target) =
-            items::<pg_sys::RangeTblEntry>((*(*query).plannedstmt).rtable).next().filter(|_| is_clients)
-        else {
-            return;
-        };
-        session::note_load_into(target.relid);
-        if pg_sys::get_rel_namespace(target.relid)
-            == pg_sys::get_namespace_oid(INTERNAL_SCHEMA.as_ptr(), true)
-        {
-            HOOKS.get().map(|hooks| (hooks.listener.before)(Command::Loads));
+        let plan = (*query).plannedstmt;
+        let tables = items::<pg_sys::RangeTblEntry>((*plan).rtable);
+        let targets = tables.filter(|table| table.rellockmode == pg_sys::RowExclusiveLock as c_int);
+        let targets: Vec<_> = targets.map(|table| table.relid).collect();
+        let is_clients_insert = pg_sys::ActivePortal.as_ref().is_some_and(|portal| {
+            portal.commandTag == CommandTag::CMDTAG_INSERT
+                && items::<pg_sys::PlannedStmt>(portal.stmts).any(|own| std::ptr::eq(own, plan))
+        });
+        if let Some(&target) = targets.first().filter(|_| is_clients_insert && session::has_dump_settings()) {
+            session::note_load_into(target);
+            if pg_sys::get_rel_namespace(target) == pg_sys::get_namespace_oid(INTERNAL_SCHEMA.as_ptr(), true)
+            {
+                HOOKS.get().map(|hooks| (hooks.listener.before)(Command::Loads));
+            }
         }
+        targets.into_iter().for_each(session::note_write_to);
     }
 }
 

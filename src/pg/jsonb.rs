@@ -7,6 +7,7 @@ use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, Datum};
 use pgrx::{PgSqlErrorCode, PgTryBuilder, direct_function_call_as_datum as call, varlena_to_byte_slice};
 
+use super::datum;
 use super::memory::{self, Memory};
 
 /// Each is a copy of a plain varlena, in words so that it stays aligned.
@@ -45,6 +46,21 @@ pub(super) fn document_datum(document: &Parsed) -> Datum {
     document.0.downcast_ref::<Document>().expect("it is a document of this database's").0.as_ptr().into()
 }
 
+fn words_of(path: &Parsed) -> &[u64] {
+    &path.0.downcast_ref::<Path>().expect("it is a path of this database's").0
+}
+
+pub fn is_same_path(one: &Parsed, other: &Parsed) -> bool {
+    words_of(one) == words_of(other)
+}
+
+pub fn print_path(path: &Parsed) -> String {
+    // SAFETY: the words are a jsonpath, and its text is copied before the scratch context goes.
+    memory::scratch(|memory| unsafe {
+        memory.enter(|| datum::print(words_of(path).as_ptr().into(), pg_sys::JSONPATHOID)).to_owned()
+    })
+}
+
 /// # Safety
 /// `input` is a type's input function that takes only the text.
 unsafe fn parse(input: unsafe fn(pg_sys::FunctionCallInfo) -> Datum, text: &str, memory: &Memory) -> Datum {
@@ -66,7 +82,7 @@ pub fn parse_path(path: &str) -> Parsed {
 
 /// A jsonb in `memory`.
 fn first_item(document: &Parsed, path: &Parsed, memory: &Memory) -> Option<Datum> {
-    let path = path.0.downcast_ref::<Path>().expect("it is a path of this database's").0.as_ptr().into();
+    let path = words_of(path).as_ptr().into();
     // SAFETY: the function takes a jsonb, a jsonpath, the variables as a jsonb, and whether to be silent.
     memory.enter(|| unsafe {
         let arguments = [document_datum(document), path, parse(pg_sys::jsonb_in, "{}", memory), true.into()];

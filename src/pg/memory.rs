@@ -5,6 +5,7 @@
 //! `misuse.rs` has the code that must not compile.
 
 use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
 use pgrx::pg_sys;
@@ -99,7 +100,7 @@ impl Memory {
 
 /// A value together with all that was `palloc`ed while it was made, kept beyond its transaction.
 pub struct Owning<T> {
-    value: T,
+    value: ManuallyDrop<T>,
     context: pg_sys::MemoryContext,
 }
 
@@ -112,7 +113,7 @@ impl<T> Owning<T> {
             if value.is_none() {
                 pg_sys::MemoryContextDelete(context);
             }
-            Some(Self { value: value?, context })
+            Some(Self { value: ManuallyDrop::new(value?), context })
         }
     }
 }
@@ -127,7 +128,10 @@ impl<T> Deref for Owning<T> {
 
 impl<T> Drop for Owning<T> {
     fn drop(&mut self) {
-        // SAFETY: see `new`. The value is only ever borrowed, so no pointer into it is left.
-        unsafe { pg_sys::MemoryContextDelete(self.context) }
+        // SAFETY: see `new`. The value is only ever borrowed, and goes first, so no pointer into it is left.
+        unsafe {
+            ManuallyDrop::drop(&mut self.value);
+            pg_sys::MemoryContextDelete(self.context);
+        }
     }
 }

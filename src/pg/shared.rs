@@ -10,7 +10,8 @@ use pgrx::{PGRXSharedMemory, PgAtomic, PgLwLock, pg_sys};
 #[derive(Default)]
 pub struct Flat<T>(T);
 
-// SAFETY: `atomics` and `locked` refuse a type that has anything to free.
+// SAFETY: `atomics` and `locked` refuse a type that has anything to free. They cannot see a bare pointer,
+// so the types that are shared have only numbers, atomics and latches, which are in shared memory too.
 unsafe impl<T> PGRXSharedMemory for Flat<T> {}
 
 impl<T> Deref for Flat<T> {

@@ -57,8 +57,12 @@ pub(super) unsafe fn classify(statement: *mut pg_sys::Node) -> Option<Command> {
             NodeTag::T_CopyStmt => {
                 let copy = &*statement.cast::<pg_sys::CopyStmt>();
                 let name = copy.relation.as_ref().filter(|_| copy.is_from)?;
-                if session::has_dump_settings() {
-                    owned_table(copy.relation).inspect(|&table| session::note_load_into(table));
+                if session::is_loading_dump() || session::has_dump_settings() {
+                    let table = find_table(copy.relation, pg_sys::NoLock)?;
+                    if session::has_dump_settings() {
+                        session::note_load_into(table);
+                    }
+                    session::note_write_to(table);
                 }
                 (CStr::from_ptr(name.schemaname.as_ref()?) == INTERNAL_SCHEMA).then_some(Command::Loads)
             }
@@ -142,10 +146,17 @@ unsafe fn owned_table(name: *mut pg_sys::RangeVar) -> Option<Oid> {
 /// # Safety
 /// `name` is part of a parse tree.
 unsafe fn find_owned(name: *mut pg_sys::RangeVar, lock: u32) -> Option<Oid> {
+    // SAFETY: as promised by the caller.
+    unsafe { find_table(name, lock) }.filter(|&table| catalog::owns_table(table))
+}
+
+/// # Safety
+/// `name` is part of a parse tree.
+unsafe fn find_table(name: *mut pg_sys::RangeVar, lock: u32) -> Option<Oid> {
     let (lock, missing_ok) = (lock as c_int, pg_sys::RVROption::RVR_MISSING_OK);
     // SAFETY: as promised by the caller.
     let table = unsafe { pg_sys::RangeVarGetRelidExtended(name, lock, missing_ok, None, null_mut()) };
-    (table != Oid::INVALID && catalog::owns_table(table)).then_some(table)
+    (table != Oid::INVALID).then_some(table)
 }
 
 /// # Safety

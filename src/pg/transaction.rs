@@ -5,7 +5,6 @@ use std::ffi::CStr;
 
 use angarium_core::error::{Result, SqlState};
 use angarium_engine::database::Stopped;
-use angarium_engine::time::Time;
 use pgrx::{check_for_interrupts, pg_sys};
 
 use super::error::{self, catch};
@@ -82,7 +81,7 @@ pub fn commit_durably() {
 }
 
 /// A value that each transaction of a session begins without.
-pub struct PerTransaction<T>(RefCell<Option<(Time, T)>>);
+pub struct PerTransaction<T>(RefCell<Option<(pg_sys::LocalTransactionId, T)>>);
 
 impl<T> PerTransaction<T> {
     pub const fn new() -> Self {
@@ -90,12 +89,22 @@ impl<T> PerTransaction<T> {
     }
 
     pub fn get_or_init(&self, init: impl FnOnce() -> T) -> RefMut<'_, T> {
-        // SAFETY: a plain read of this backend's state.
-        let began = Time(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() });
+        let current = local_id();
         RefMut::map(self.0.borrow_mut(), |kept| {
-            kept.take_if(|(made_in, _)| *made_in != began);
-            &mut kept.get_or_insert_with(|| (began, init())).1
+            kept.take_if(|(made_in, _)| *made_in != current);
+            &mut kept.get_or_insert_with(|| (current, init())).1
         })
+    }
+}
+
+/// Its time of start would not do: all the transactions of one message from the client have the same.
+fn local_id() -> pg_sys::LocalTransactionId {
+    // SAFETY: a process that runs transactions has its PGPROC, and only it writes this field.
+    unsafe {
+        #[cfg(any(feature = "pg15", feature = "pg16"))]
+        return (*pg_sys::MyProc).lxid;
+        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+        return (*pg_sys::MyProc).vxid.lxid;
     }
 }
 

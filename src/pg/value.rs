@@ -49,6 +49,12 @@ impl<'a> Value<'a> {
         (self.type_oid == pg_sys::JSONBOID).then(|| unsafe { jsonb::copy_document(self.datum) })
     }
 
+    /// None unless it is a jsonpath.
+    pub fn to_path(self) -> Option<Parsed> {
+        // SAFETY: the type is checked.
+        (self.type_oid == pg_sys::JSONPATHOID).then(|| unsafe { jsonb::copy_path(self.datum) })
+    }
+
     /// About how long its text is, found without writing it. See [`text_size`].
     pub fn least_text_size(self) -> usize {
         // SAFETY: the datum has this type.

@@ -10,7 +10,7 @@ use angarium_engine::host::WorkerKind;
 use pgrx::prelude::*;
 
 use super::registry::WorkerId;
-use super::wake::number_of_sender;
+use super::wake::delivery_worker_of;
 use crate::citus::detection::is_distributed;
 use crate::citus::shard::Shard;
 use crate::pg::datum::from_sql;
@@ -47,7 +47,7 @@ impl Assignment {
     pub fn is_still_valid(self) -> Result<bool> {
         match self {
             Self::Endpoints(_) => Ok(!is_distributed()),
-            Self::Shard(shard) => shard.hold(),
+            Self::Shard(shard) => shard.lock_in_place(),
             Self::Supervising => Ok(true),
         }
     }
@@ -68,7 +68,7 @@ impl Assignment {
 #[pg_extern(sql = false)]
 fn is_mine(endpoint: pgrx::Uuid) -> bool {
     match OWN.get() {
-        Some(&Assignment::Endpoints(number)) => number == number_of_sender(from_sql(endpoint)),
+        Some(&Assignment::Endpoints(number)) => number == delivery_worker_of(from_sql(endpoint)),
         _ => true,
     }
 }

@@ -189,7 +189,10 @@ impl Launcher {
         .enable_spi_access()
         .set_notify_pid(process::id());
         match memory::Owning::new(|| builder.load_dynamic().ok()) {
-            Some(worker) => self.started.insert(id, worker).is_none(),
+            Some(worker) => {
+                self.started.insert(id, worker);
+                true
+            }
             None => {
                 entry.free();
                 false

@@ -11,7 +11,7 @@ use angarium_engine::{maintenance, receiving, routing};
 use pgrx::prelude::*;
 
 use super::assignment::Assignment;
-use super::process::WorkerProcess;
+use super::process::{WorkerProcess, show_error};
 use super::registry::WorkerId;
 use crate::pg::{error, guc, process};
 use crate::{citus, settings};
@@ -56,7 +56,7 @@ fn deliver(worker: WorkerProcess) -> Time {
             Ok(network) => break network.client,
             Err(why) => why,
         };
-        process::report_activity(false, &format!("waiting after an error: {}", why.message));
+        show_error(&why);
         error::log(PgLogLevel::WARNING, why);
         while !process::reload_settings() {
             process::wait(None, Duration::from_secs(60));

@@ -58,7 +58,7 @@ impl WorkerProcess {
     pub fn begin(id: WorkerId) -> Option<Self> {
         process::handle_signals();
         hooks::on_exit(|| registry::get().vacate());
-        // In this order, a worker that waits for the database's lock is not there to be dismissed.
+        // It connects first, so that DROP DATABASE does not wait for a worker that is blocked on its lock.
         process::connect(Some(id.database));
         let entry = registry::get().occupy(id)?;
         process::exit_on(&entry.is_dismissed);
@@ -107,7 +107,7 @@ impl WorkerProcess {
         if !is_repeat && error.state != SqlState::LOCK_NOT_AVAILABLE {
             warning!("angarium worker will try again: {}", error.message);
         }
-        process::report_activity(false, &format!("waiting after an error: {}", error.message));
+        show_error(&error);
         self.trouble = Some(Trouble::Failed(error));
     }
 
@@ -133,6 +133,11 @@ impl WorkerProcess {
             process::wait(None, 2 * HOLD_INTERVAL);
         }
     }
+}
+
+/// `health()` finds the workers that are in trouble by the start of this text.
+pub fn show_error(error: &Error) {
+    process::report_activity(false, &format!("waiting after an error: {}", error.message));
 }
 
 impl Worker for WorkerProcess {

@@ -48,8 +48,8 @@ impl ProcessSlot for Slot {
         self.entry.is_lingering.store(false, SeqCst);
     }
 
-    fn set_occupied(&self, is_occupied: bool) {
-        self.entry.is_busy.store(is_occupied, SeqCst);
+    fn set_busy(&self, is_busy: bool) {
+        self.entry.is_busy.store(is_busy, SeqCst);
     }
 
     fn report_requests_in_flight(&self, count: usize) {

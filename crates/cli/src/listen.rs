@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use angarium_core::signature::standard::{Claim, Secret};
+use angarium_core::signature::standard::{Secret, SignatureHeaders};
 use angarium_core::signature::window::Window;
 use anyhow::Context;
 use axum::Router;
@@ -69,9 +69,9 @@ async fn receive(
     headers: HeaderMap,
     body: Bytes,
 ) -> (StatusCode, String) {
-    let claim = Claim::from_headers(|name| headers.get(name)?.to_str().ok());
+    let given = SignatureHeaders::from_headers(|name| headers.get(name)?.to_str().ok());
     let window = Window { now: Timestamp::now(), tolerance: Window::USUAL_TOLERANCE };
-    let verified = receiver.secret.as_ref().map(|secret| secret.verify(claim, &body, window));
+    let verified = receiver.secret.as_ref().map(|secret| secret.verify(given, &body, window));
     let (status, verdict) = match verified {
         _ if receiver.received.fetch_add(1, Ordering::Relaxed) < receiver.fail => {
             (StatusCode::INTERNAL_SERVER_ERROR, "failing on purpose".to_owned())
@@ -82,7 +82,7 @@ async fn receive(
     };
     // A body must not be able to drive the terminal.
     let printable = |c: char| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c };
-    let (code, id, body) = (status.as_u16(), claim.id, indent(&String::from_utf8_lossy(&body)));
+    let (code, id, body) = (status.as_u16(), given.id, indent(&String::from_utf8_lossy(&body)));
     let shown = format!("{method} {uri} -> {code} {verdict}\nwebhook-id: {id}\n{body}\n");
     println!("{}", shown.chars().map(printable).collect::<String>());
     tokio::time::sleep(receiver.stall).await;

@@ -45,7 +45,7 @@ pub enum Log {
 pub enum Wake {
     Worker(WorkerKind),
     /// Only the delivery worker that serves this endpoint.
-    SenderOf(Uuid),
+    DeliveryWorkerOf(Uuid),
 }
 
 /// The names are those that `angarium_internal.wake_worker` takes.
@@ -56,8 +56,8 @@ pub enum WorkerKind {
     Delivery,
     /// Runs the users' functions that a delivery waits for.
     Hooks,
-    /// Runs callbacks and prunes, which no delivery waits for.
-    #[strum(serialize = "chores")]
+    /// Runs callbacks and prunes, which no delivery waits for. The schema of 0.1.0 calls it `chores`.
+    #[strum(serialize = "maintenance", serialize = "chores")]
     Maintenance,
     /// Runs the async handlers of received messages.
     Inbox,

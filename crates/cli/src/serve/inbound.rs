@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use angarium_engine::queries;
 use axum::http::Method;
 use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
@@ -11,6 +12,8 @@ use tokio_postgres::types::Type;
 
 use super::body::{Counted, UNCOUNTED_BYTES};
 use super::database::{Database, Load, WAIT_FOR_CONNECTION};
+
+queries!("queries.sql": RECEIVE, RECEIVE_BATCH);
 
 /// Each takes a subtransaction, and a session with more than 64 slows down all others.
 const BATCH: usize = 32;
@@ -76,7 +79,7 @@ impl Inbound {
             (url as _, Type::TEXT),
             (&method as _, Type::TEXT),
         ];
-        self.alone.call(include_str!("sql/receive.sql"), &arguments, load).await?.try_get(0).ok()
+        self.alone.call(RECEIVE.sql(), &arguments, load).await?.try_get(0).ok()
     }
 
     async fn join_batch(&self, message: Arc<Message>) -> Option<Value> {
@@ -115,6 +118,6 @@ async fn call(database: &Database, batch: &[Waiting]) -> Option<Vec<Value>> {
         (&headers as _, Type::JSONB_ARRAY),
         (&urls as _, Type::TEXT_ARRAY),
     ];
-    let row = database.call(include_str!("sql/receive_batch.sql"), &arguments, Load::default()).await?;
+    let row = database.call(RECEIVE_BATCH.sql(), &arguments, Load::default()).await?;
     serde_json::from_value(row.try_get(0).ok()?).ok()
 }

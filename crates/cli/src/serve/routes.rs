@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use angarium_engine::queries;
 use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::http::header::{self, AsHeaderName, HeaderMap};
@@ -16,6 +17,8 @@ use super::body::Bodies;
 use super::database::Load;
 use super::inbound::Message;
 use super::{Server, portal};
+
+queries!("queries.sql": API, HEALTH, METRICS, OPENAPI);
 
 type Shared = State<Arc<Server>>;
 type Answer = Result<Response, Failed>;
@@ -67,7 +70,7 @@ async fn api(State(server): Shared, request: Request) -> Answer {
     let row = server
         .api
         .call(
-            include_str!("sql/api.sql"),
+            API.sql(),
             &[
                 (&token, Type::TEXT),
                 (&head.method.as_str(), Type::TEXT),
@@ -84,13 +87,7 @@ async fn api(State(server): Shared, request: Request) -> Answer {
 
 /// Shows that the database is there, with the extension, and that this role may use it.
 pub async fn health(State(server): Shared) -> Result<&'static str, Failed> {
-    server
-        .inbound
-        .database()
-        .call(include_str!("sql/health.sql"), &[], Load::default())
-        .await
-        .map(|_| "ok\n")
-        .ok_or(AWAY)
+    server.inbound.database().call(HEALTH.sql(), &[], Load::default()).await.map(|_| "ok\n").ok_or(AWAY)
 }
 
 async fn metrics(State(server): Shared, headers: HeaderMap) -> Answer {
@@ -99,11 +96,11 @@ async fn metrics(State(server): Shared, headers: HeaderMap) -> Answer {
     if offered.split_whitespace().last().unwrap_or_default().as_bytes().ct_ne(expected.as_bytes()).into() {
         return Err(Failed(StatusCode::UNAUTHORIZED));
     }
-    document(&server, include_str!("sql/metrics.sql"), "text/plain; version=0.0.4; charset=utf-8").await
+    document(&server, METRICS.sql(), "text/plain; version=0.0.4; charset=utf-8").await
 }
 
 async fn openapi(State(server): Shared) -> Answer {
-    document(&server, include_str!("sql/openapi.sql"), "application/json").await
+    document(&server, OPENAPI.sql(), "application/json").await
 }
 
 async fn document(server: &Server, statement: &str, content_type: &'static str) -> Answer {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Request, twilio};
 use crate::error::Error;
 use crate::signature::hmac::{self, Digest, Encoding, Key};
-use crate::signature::standard::{Claim, Secret};
+use crate::signature::standard::{Secret, SignatureHeaders};
 use crate::signature::window::{Rejection, Unit, Window};
 use crate::text;
 
@@ -53,7 +53,11 @@ impl Verifier {
         match &self.scheme {
             Scheme::StandardWebhooks => {
                 let secret = Secret::parse_for_verifying(secret).map_err(|_| Rejection::SecretMissing)?;
-                secret.verify(Claim::from_headers(|name| request.headers.get(name)), request.body, window)
+                secret.verify(
+                    SignatureHeaders::from_headers(|name| request.headers.get(name)),
+                    request.body,
+                    window,
+                )
             }
             Scheme::Hmac(scheme, unit) => {
                 let timestamp = scheme.timestamp_header.as_ref().map(|name| request.header(name.as_str()));

@@ -60,8 +60,11 @@ fn read<'de, T: Deserialize<'de>>(object: impl Deserializer<'de>) -> Result<T, F
             return Flaw::NotAnObject;
         };
         // The place is in text that the user has not seen in this form.
-        let why = error.inner().to_string().split(" at line ").next().unwrap_or_default().to_owned();
-        Flaw::Member { name, why }
+        let message = error.inner().to_string();
+        let why = message.split(" at line ").next().unwrap_or_default();
+        // Only our own messages are shown. serde's quote the value, which may be a secret.
+        let is_own = why.starts_with("is ") || why.starts_with("must ");
+        Flaw::Member { name, why: if is_own { why } else { "has the wrong form" }.to_owned() }
     })
 }
 

@@ -29,13 +29,13 @@ enum Key {
 
 /// What a request claims about itself. A header that is absent is an empty string.
 #[derive(Clone, Copy, Debug)]
-pub struct Claim<'a> {
+pub struct SignatureHeaders<'a> {
     pub id: &'a str,
     pub timestamp: &'a str,
     pub signature: &'a str,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> SignatureHeaders<'a> {
     /// Reads the `webhook-*` headers, or else their `svix-*` twins.
     /// `header` is asked for lower-case names.
     pub fn from_headers(header: impl Fn(&str) -> Option<&'a str>) -> Self {
@@ -105,15 +105,15 @@ impl Secret {
         }
     }
 
-    pub fn verify(&self, claim: Claim<'_>, body: &[u8], window: Window) -> Result<(), Rejection> {
-        window.check(claim.timestamp, Unit::Seconds)?;
-        if claim.id.trim().is_empty() || claim.signature.trim().is_empty() {
+    pub fn verify(&self, given: SignatureHeaders<'_>, body: &[u8], window: Window) -> Result<(), Rejection> {
+        window.check(given.timestamp, Unit::Seconds)?;
+        if given.id.trim().is_empty() || given.signature.trim().is_empty() {
             return Err(Rejection::SignatureMissing);
         }
-        let parts = signed_parts(claim.id.trim(), claim.timestamp.trim(), body);
+        let parts = signed_parts(given.id.trim(), given.timestamp.trim(), body);
         // A header that was sent twice arrives with a comma between its values.
         let offered = |version: &'static str| {
-            claim.signature.split_whitespace().filter_map(move |token| {
+            given.signature.split_whitespace().filter_map(move |token| {
                 Encoding::Base64.decode(token.strip_prefix(version)?.trim_end_matches(','))
             })
         };
@@ -160,9 +160,9 @@ mod tests {
     }
 
     fn verify(timestamp: &str, signature: &str, body: &[u8]) -> Result<(), Rejection> {
-        let claim = Claim { id: "msg", timestamp, signature };
+        let given = SignatureHeaders { id: "msg", timestamp, signature };
         secret().verify(
-            claim,
+            given,
             body,
             Window { now: jiff::Timestamp::from_second(NOW).unwrap(), tolerance: Window::USUAL_TOLERANCE },
         )

@@ -117,6 +117,10 @@ impl JsonPaths for Connection {
         unsupported()
     }
 
+    fn print_path(&self, _: &Parsed) -> Option<String> {
+        unsupported()
+    }
+
     fn first_text(&self, _: &Parsed, _: &Parsed) -> Result<Option<String>> {
         unsupported()
     }

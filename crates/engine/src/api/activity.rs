@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::call::{Call, Subject};
-use super::extract::{Query, ShownTime};
+use super::extract::Query;
+use super::shown_time::ShownTime;
 use crate::database::Transaction;
 use crate::time::Time;
 use crate::{args, queries};

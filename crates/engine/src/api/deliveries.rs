@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::call::{Call, Subject};
-use super::extract::{Body, Query, ShownTime, Verbatim, invalid};
+use super::extract::{Body, Query, Verbatim, invalid};
 use super::page::{Order, Page, Pagination};
+use super::shown_time::ShownTime;
 use crate::database::Transaction;
 use crate::{args, queries};
 

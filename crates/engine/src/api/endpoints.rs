@@ -9,8 +9,9 @@ use uuid::Uuid;
 
 use super::attributes::{self, Attributes};
 use super::call::Call;
-use super::extract::{Body, NoContent, Query, ShownTime, invalid};
+use super::extract::{Body, NoContent, Query, invalid};
 use super::page::{Order, Page, Pagination};
+use super::shown_time::ShownTime;
 use crate::database::{self, Transaction};
 use crate::endpoints::{self, Authority, EndpointSpec, Registered, Status, StoredEndpoint};
 use crate::{args, queries};

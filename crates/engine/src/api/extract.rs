@@ -1,19 +1,15 @@
 //! What handlers take and give: how each is read or written, and how it is described.
 
-use std::borrow::Cow;
-
 use angarium_core::error::{Error, Result};
 use angarium_core::inbound::body;
 use angarium_core::{json, text};
-use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::call::Request;
-use crate::time::Time;
 
 pub trait Input: Sized {
     fn read(request: &Request<'_>) -> Result<Self>;
@@ -148,29 +144,5 @@ impl Output for Verbatim {
 
     fn schema(_: &mut SchemaGenerator) -> Option<Schema> {
         Some(json_schema!({}))
-    }
-}
-
-/// A time as the API shows it: in UTC, to the second.
-#[derive(Deserialize)]
-pub struct ShownTime(pub Time);
-
-impl Serialize for ShownTime {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{:.0}", Timestamp::from(self.0)))
-    }
-}
-
-impl JsonSchema for ShownTime {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Time".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "format": "date-time"})
     }
 }

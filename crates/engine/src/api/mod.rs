@@ -13,6 +13,7 @@ mod page;
 mod route;
 mod router;
 mod routes;
+mod shown_time;
 mod token;
 
 pub use self::call::Request;

@@ -4,7 +4,7 @@ use angarium_core::error::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::ShownTime;
+use super::shown_time::ShownTime;
 use crate::database::{Arg, Transaction, array};
 use crate::time::Time;
 use crate::{args, queries};

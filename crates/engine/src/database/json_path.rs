@@ -26,6 +26,9 @@ pub trait JsonPaths {
 
     fn parse_path(&self, path: &str) -> Result<Parsed>;
 
+    /// None if the text would not read back as the same path. Postgres drops the parentheses of `(a - b).abs()`.
+    fn print_path(&self, path: &Parsed) -> Option<String>;
+
     /// The first item that the path gives, as text. A missing key or a wrong type gives none.
     fn first_text(&self, document: &Parsed, path: &Parsed) -> Result<Option<String>>;
 

@@ -20,7 +20,7 @@ use crate::endpoints::{Endpoint, Status};
 use crate::time::Time;
 use crate::{args, queries};
 
-queries!("claiming.sql": PEEK, LEASE);
+queries!("claiming.sql": PEEK, CLAIM);
 
 /// Large enough to spread a commit's cost, and small enough to keep the I/O thread fed meanwhile.
 const BATCH: usize = 1024;
@@ -49,7 +49,7 @@ impl Head {
 
 /// The event's columns are NULL if it has been deleted.
 #[derive(Deserialize)]
-struct Leased<'r> {
+struct ClaimedRow<'r> {
     id: Uuid,
     canceled: bool,
     forced: bool,
@@ -87,7 +87,7 @@ pub fn claim(
             in_flight.look_again_later(offer, head.position());
         }
     }
-    if admitted.is_empty() { Ok(Vec::new()) } else { lease(tx, in_flight, admitted) }
+    if admitted.is_empty() { Ok(Vec::new()) } else { mark_claimed(tx, in_flight, admitted) }
 }
 
 fn peek(tx: &impl Transaction, in_flight: &InFlight, offers: &[Offer], now: Time) -> Result<Vec<Head>> {
@@ -152,7 +152,7 @@ fn admit<'a>(
     admission
 }
 
-fn lease(
+fn mark_claimed(
     tx: &impl Transaction,
     in_flight: &mut InFlight,
     admitted: Vec<(&Offer, Head, Grant)>,
@@ -161,10 +161,10 @@ fn lease(
     let index_of: FxHashMap<Uuid, usize> =
         admitted.iter().enumerate().map(|(index, (_, head, _))| (head.id, index)).collect();
     let mut actions: Vec<Option<Action>> = admitted.iter().map(|_| None).collect();
-    tx.run(&LEASE, args![array(admitted.iter().map(|(_, head, _)| head.row_id)), in_flight.token], |row| {
-        let leased: Leased<'_> = row.read()?;
-        let index = index_of[&leased.id];
-        actions[index] = Some(decide(&leased, in_flight.endpoints.get(admitted[index].0.endpoint)));
+    tx.run(&CLAIM, args![array(admitted.iter().map(|(_, head, _)| head.row_id)), in_flight.token], |row| {
+        let claimed_row: ClaimedRow<'_> = row.read()?;
+        let index = index_of[&claimed_row.id];
+        actions[index] = Some(decide(&claimed_row, in_flight.endpoints.get(admitted[index].0.endpoint)));
         Ok(())
     })?;
 
@@ -192,10 +192,11 @@ fn lease(
     Ok(claimed)
 }
 
-fn decide(leased: &Leased<'_>, endpoint: &Endpoint) -> Action {
+fn decide(claimed_row: &ClaimedRow<'_>, endpoint: &Endpoint) -> Action {
     let cancel = |why: &str| Action::End(Failure::Canceled(format!("canceled: {why}")));
-    let takes_it = endpoint.status == Status::Enabled || leased.forced && endpoint.status != Status::Deleted;
-    if leased.canceled {
+    let takes_it =
+        endpoint.status == Status::Enabled || claimed_row.forced && endpoint.status != Status::Deleted;
+    if claimed_row.canceled {
         return cancel("on request");
     } else if !takes_it {
         return cancel(&format!("the endpoint is {}", endpoint.status));
@@ -204,7 +205,8 @@ fn decide(leased: &Leased<'_>, endpoint: &Endpoint) -> Action {
         Ok(target) => Arc::clone(target),
         Err(why) => return Action::End(Failure::Blocked(why.to_string())),
     };
-    let Leased { id, event: Some(event), created_at: Some(created_at), payload: Some(payload), .. } = *leased
+    let ClaimedRow { id, event: Some(event), created_at: Some(created_at), payload: Some(payload), .. } =
+        *claimed_row
     else {
         return cancel("its event was deleted");
     };

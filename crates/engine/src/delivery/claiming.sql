@@ -24,12 +24,12 @@ LATERAL (
 ) AS head
 ORDER BY lane.number;
 
--- name: LEASE
+-- name: CLAIM
 -- $1 queue rows, $2 this worker's token.
 -- Without an ordering key no indexed column changes, so the update stays on its page. With one, the
 -- ordinal is made negative for as long as the delivery is claimed. That puts it first in its group,
 -- so that an earlier one which is replayed or committed meanwhile does not go out beside it.
-WITH leased AS (
+WITH claimed AS (
     UPDATE angarium_internal.queue
     SET claimed_by = $2, claimed_at = statement_timestamp(),
         ordinal = CASE WHEN ordinal > 0 AND NOT canceled THEN ordinal - (1::bigint << 62)
@@ -38,10 +38,10 @@ WITH leased AS (
         SELECT ctid FROM angarium_internal.queue WHERE ctid = ANY ($1) FOR UPDATE SKIP LOCKED))
     RETURNING id, owner, event_id, canceled, forced
 )
-SELECT leased.id, leased.canceled, leased.forced, event.*
-FROM leased
+SELECT claimed.id, claimed.canceled, claimed.forced, event.*
+FROM claimed
 LEFT JOIN LATERAL (
     SELECT coalesce(wire_type, name) AS event, created_at, payload FROM angarium_internal.events
-    WHERE id = leased.event_id AND owner = leased.owner
+    WHERE id = claimed.event_id AND owner = claimed.owner
     OFFSET 0
 ) AS event ON true;

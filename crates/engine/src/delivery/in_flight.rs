@@ -156,7 +156,7 @@ impl InFlight {
     fn recheck(&mut self) {
         let has_waited_too_long = |claim: &Claim| claim.waiting_since.elapsed() > MAX_WAIT_FOR_SLOT;
         for claim in self.send_queues.values().flat_map(|queue| queue.take_back_if(has_waited_too_long)) {
-            // Or the same rows would be claimed again at once.
+            // The scheduler has to know that the lane is slow, so that it does not claim these again at once.
             self.scheduler.observe_stall(claim.grant.endpoint, MAX_WAIT_FOR_SLOT);
             self.completed.push(Completed::unsent(claim));
         }

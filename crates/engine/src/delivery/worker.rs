@@ -114,7 +114,7 @@ impl<W: Worker> DeliveryWorker<W> {
     }
 
     fn keep_pace(&mut self) {
-        // The next delivery of each ordering key waits for this round, and no further result could join it.
+        // Ordered deliveries wait for the next round, so it starts at once if no more results are coming.
         let is_awaited = std::mem::take(&mut self.is_following_order) && self.in_flight.has_all_results();
         if !is_awaited {
             self.worker.pause(self.pacer.delay_next_round(self.in_flight.unsent()));

@@ -14,5 +14,5 @@ pub use self::address::{Authority, is_elsewhere};
 pub use self::registering::{NewEndpoint, Registered, create, update};
 pub use self::sending::{Endpoint, load_for_sending, target};
 pub use self::signing_secret::{rotate_secret, signing_secret};
-pub use self::spec::EndpointSpec;
+pub use self::spec::{EndpointSpec, print_filter};
 pub use self::stored::{Status, StoredEndpoint};

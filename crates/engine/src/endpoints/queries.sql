@@ -26,8 +26,17 @@ SELECT angarium_internal.may_open_private_network();
 -- name: FIND_URL_PREDICATE
 SELECT handler FROM angarium_internal.url_predicate;
 
--- name: PRINT_FILTER
-SELECT $1::jsonpath::text;
+-- name: SET_FILTER
+-- $1 and $2 the endpoint, $3 and $4 its new filter, $5 now.
+-- Events that still wait for the routing worker are asked by the filter of their own time.
+UPDATE angarium_internal.endpoints
+SET filter = $3::jsonpath, filter_selects = $4,
+    former_filter = coalesce(filter, former_filter),
+    former_filter_selects = coalesce(filter_selects, former_filter_selects),
+    former_filter_since = CASE WHEN filter IS NULL THEN former_filter_since
+                               ELSE former_filter_until END,
+    former_filter_until = CASE WHEN filter IS NULL THEN former_filter_until ELSE $5 END
+WHERE id = $1 AND owner = $2;
 
 -- name: PRINT_NETWORK
 SELECT $1::cidr::text;

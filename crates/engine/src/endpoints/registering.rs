@@ -71,12 +71,8 @@ pub fn update(
 ) -> Result<StoredEndpoint> {
     let mut after = changed(tx, before, changes, authority)?;
     signing_secret::follow_scheme(tx.host(), before, &mut after)?;
-    // Events that still wait for the routing worker are asked by the filter of their own time.
-    if before.filter.is_some() && before.filter != after.filter {
-        after.former_filter = before.filter.clone();
-        after.former_filter_selects = before.filter_selects;
-        after.former_filter_since = before.former_filter_until;
-        after.former_filter_until = Some(Time::now());
+    if before.filter != after.filter {
+        after.save_filter(tx)?;
     }
     after.save(tx)?;
     Ok(after)

@@ -20,11 +20,11 @@ use serde_json::{Map, Value};
 
 use super::address::is_elsewhere;
 use super::stored::StoredEndpoint;
-use crate::database::{Stopped, Transaction};
+use crate::database::{Parsed, Stopped, Transaction};
 use crate::secrets::Sealed;
 use crate::{args, functions, queries};
 
-queries!("queries.sql": PRINT_FILTER, PRINT_NETWORK);
+queries!("queries.sql": PRINT_NETWORK);
 
 /// A change to an endpoint. An option that is absent stays as it is, and null resets one.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -138,9 +138,12 @@ impl EndpointSpec {
             Member::Null => endpoint.subscribed_events = vec!["*".to_owned()],
             Member::Given(patterns) => set_patterns(&mut endpoint.subscribed_events, patterns)?,
         }
-        self.filter.set_optional(&mut endpoint.filter, |filter| print_filter(tx, filter))?;
-        endpoint.filter_selects =
-            endpoint.filter.as_deref().map(filter::check).transpose()?.map(filter::Reading::selects);
+        // A filter that is stored stays as it is, like the URL.
+        if !self.filter.is_absent() && self.filter.given() != endpoint.filter.as_ref() {
+            self.filter.set_optional(&mut endpoint.filter, |filter| parse_filter(tx, filter))?;
+            endpoint.filter_selects =
+                endpoint.filter.as_deref().map(filter::check).transpose()?.map(filter::Reading::selects);
+        }
         self.envelope.set(&mut endpoint.envelope, |name| text::parse_choice("envelope", name))?;
         self.retry_on.set(&mut endpoint.retry_on, |name| text::parse_choice("retry_on", name))?;
         self.retry_schedule.set_optional(&mut endpoint.retry_schedule, |schedule| {
@@ -188,13 +191,25 @@ fn parse_networks(tx: &impl Transaction, given: &[Option<String>]) -> Result<Vec
 }
 
 /// The filter as Postgres prints it, which is the form that [`filter::check`] judges.
-fn print_filter(tx: &impl Transaction, given: &str) -> Result<String> {
+fn parse_filter(tx: &impl Transaction, given: &str) -> Result<String> {
     text::check_length("filter", given, filter::MAX_CHARS)?;
     // Reading it compiles its regular expressions, before they can be judged.
-    let printed = tx.savepoint(Some(filter::TIME_TO_READ), || PRINT_FILTER.value(tx, args![given]));
-    printed.map_err(|stopped| match stopped {
-        Stopped::Error(error) => error,
-        _ => Error::over_limit("filter takes too long to read", "Use simpler regular expressions."),
+    let path =
+        tx.savepoint(Some(filter::TIME_TO_READ), || tx.parse_path(given)).map_err(
+            |stopped| match stopped {
+                Stopped::Error(error) => error,
+                _ => Error::over_limit("filter takes too long to read", "Use simpler regular expressions."),
+            },
+        )?;
+    print_filter(tx, &path)
+}
+
+/// A dump holds a filter as text. One that Postgres misprints would come back as another, or stop the restore.
+pub fn print_filter(tx: &impl Transaction, path: &Parsed) -> Result<String> {
+    tx.print_path(path).ok_or_else(|| {
+        let hint = "Call no method on an expression in parentheses. Write ($.a - $.b).abs() > 1 as \
+                    $.a - $.b > 1 || $.b - $.a > 1.";
+        Error::invalid("filter would not survive a dump, since Postgres prints it wrongly", hint)
     })
 }
 

@@ -17,7 +17,7 @@ use crate::secrets::Sealed;
 use crate::time::Time;
 use crate::{args, queries};
 
-queries!("queries.sql": FIND_ENDPOINT, LOCK_ENDPOINT, NOTE_CHANGE);
+queries!("queries.sql": FIND_ENDPOINT, LOCK_ENDPOINT, SET_FILTER, NOTE_CHANGE);
 
 #[derive(
     Clone,
@@ -65,7 +65,10 @@ pub struct StoredEndpoint {
     pub status: Status,
     pub one_off: bool,
     pub subscribed_events: Vec<String>,
+    /// Postgres misprints some paths, so this is written only when it has changed, by `save_filter`.
+    #[serde(skip_serializing)]
     pub filter: Option<String>,
+    #[serde(skip_serializing)]
     pub filter_selects: Option<bool>,
     pub allow_private_network: bool,
     pub allowed_networks: Vec<String>,
@@ -94,10 +97,6 @@ pub struct StoredEndpoint {
     pub created_at: Time,
     pub updated_at: Time,
     pub left_unverified: Option<bool>,
-    pub former_filter: Option<String>,
-    pub former_filter_selects: Option<bool>,
-    pub former_filter_since: Option<Time>,
-    pub former_filter_until: Option<Time>,
 }
 
 impl StoredEndpoint {
@@ -110,7 +109,13 @@ impl StoredEndpoint {
     }
 
     pub(super) fn insert(&self, tx: &impl Transaction) -> Result<()> {
-        table::insert_row(tx, "endpoints", self)
+        table::insert_row(tx, "endpoints", self)?;
+        if self.filter.is_some() { self.save_filter(tx) } else { Ok(()) }
+    }
+
+    pub(super) fn save_filter(&self, tx: &impl Transaction) -> Result<()> {
+        let args = args![self.id, &self.owner, self.filter.as_ref(), self.filter_selects, Time::now()];
+        SET_FILTER.execute(tx, args)
     }
 
     /// For a row that the caller has locked. The delivery worker then reads it again.

@@ -15,6 +15,7 @@ use angarium_core::signature::hmac;
 use angarium_core::signature::window::Window;
 use angarium_core::text;
 use serde::{Deserialize, Serialize};
+use serde_aux::serde_introspection::serde_introspect;
 use serde_json::value::RawValue;
 
 use super::presets::{Check, Preset};
@@ -43,8 +44,7 @@ pub struct SourceOptions {
     encoding: Option<Text>,
     prefix: Option<Text>,
     unit: Option<Text>,
-    /// In seconds.
-    tolerance: Option<u64>,
+    tolerance: Option<Seconds>,
     username: Option<Text>,
     pub realm: Option<Text>,
     pub unauthorized_headers: Option<Headers>,
@@ -107,6 +107,18 @@ impl TryFrom<Text> for Status {
     }
 }
 
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(try_from = "serde_json::Value")]
+struct Seconds(u64);
+
+impl TryFrom<serde_json::Value> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(given: serde_json::Value) -> Result<Self, Self::Error> {
+        given.as_u64().map(Self).ok_or("is not a whole number of seconds")
+    }
+}
+
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct DeclaredResponse {
@@ -146,7 +158,10 @@ impl SourceOptions {
         let options: Self = json::read_object(&json::print(&BTreeMap::from([(option, value)]))).map_err(
             |flaw| match flaw {
                 Flaw::Member { why, .. } => malformed(option).with_detail(format!("It {why}.")),
-                unknown => bad_option(unknown),
+                unknown => bad_option(unknown).with_detail(format!(
+                    "Beside challenge_token and the functions, the options are {}.",
+                    serde_introspect::<Self>().join(", ")
+                )),
             },
         )?;
         if let Some(schedule) = &options.retry_schedule {
@@ -205,7 +220,7 @@ impl SourceOptions {
         };
         Ok(Some(Verifier {
             scheme,
-            tolerance: self.tolerance.map_or(Window::USUAL_TOLERANCE, Duration::from_secs),
+            tolerance: self.tolerance.map_or(Window::USUAL_TOLERANCE, |given| Duration::from_secs(given.0)),
         }))
     }
 }
@@ -248,6 +263,20 @@ mod tests {
         assert_eq!(stored("response", r#"{"body": [1.10, 1e400]}"#).unwrap(), r#"{"body":[1.10, 1e400]}"#);
         assert_eq!(stored("mode", r#""soon""#).unwrap_err().detail.unwrap(), "It is not one of async, sync.");
         assert!(stored("tolerence", "null").unwrap_err().message.ends_with("\"tolerence\" is not known"));
+    }
+
+    #[test]
+    fn no_error_quotes_a_value() {
+        for option in serde_introspect::<SourceOptions>() {
+            for value in
+                [r#""hidden""#, r#"["hidden", 1]"#, r#"{"headers": "hidden"}"#, r#"{"status": "hidden"}"#]
+            {
+                let shown = stored(option, value).err().and_then(|error| error.detail).unwrap_or_default();
+                assert!(!shown.contains("hidden"), "{shown}");
+            }
+        }
+        let detail = stored("tolerance", r#""5m""#).unwrap_err().detail;
+        assert_eq!(detail.unwrap(), "It is not a whole number of seconds.");
     }
 
     #[test]

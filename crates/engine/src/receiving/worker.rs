@@ -57,9 +57,9 @@ pub fn run(worker: &mut impl Worker) -> Time {
     let mut last_source = Uuid::nil();
     worker::repeat(worker, "waiting for messages", |worker, _| {
         // It is set before the queue is read, since what commits after that must not wait for this worker.
-        worker.slot().set_occupied(true);
+        worker.slot().set_busy(true);
         let progress = step(worker, &mut last_source);
-        worker.slot().set_occupied(false);
+        worker.slot().set_busy(false);
         progress
     })
 }

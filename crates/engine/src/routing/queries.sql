@@ -4,7 +4,7 @@ SELECT schema::text FROM angarium_internal.event_types WHERE name = $1 AND schem
 -- name: LIST_DEFINED_EVENTS
 SELECT name FROM angarium_internal.event_types ORDER BY name LIMIT 50;
 
--- name: CLAIM_IDEMPOTENCY_KEY
+-- name: TAKE_IDEMPOTENCY_KEY
 -- It waits for another transaction that has taken the same key.
 INSERT INTO angarium_internal.idempotency_keys (owner, key, event_id) VALUES ($1, $2, $3)
 ON CONFLICT DO NOTHING

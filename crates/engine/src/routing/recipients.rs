@@ -29,7 +29,7 @@ pub struct Postponed {
     /// These want the event, and only wait for an earlier one with its ordering key.
     pub decided: Vec<Uuid>,
     pub undecided: Vec<Uuid>,
-    /// Those of both that were not enabled.
+    /// The endpoints of both lists that were not enabled at dispatch.
     pub off: Vec<Uuid>,
 }
 

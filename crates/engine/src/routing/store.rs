@@ -13,7 +13,7 @@ use crate::host::{Host, Wake};
 use crate::time::Time;
 use crate::{args, fields, queries};
 
-queries!("queries.sql": CLAIM_IDEMPOTENCY_KEY, FIND_IDEMPOTENCY_KEY);
+queries!("queries.sql": TAKE_IDEMPOTENCY_KEY, FIND_IDEMPOTENCY_KEY);
 
 const EVENTS_BY_ORDERING_KEY: Index<2> = Index {
     table: "events",
@@ -30,7 +30,7 @@ pub fn event_with_key(tx: &impl Transaction, owner: &str, key: &str) -> Result<O
 pub fn claim_key(tx: &impl Transaction, owner: &str, key: &str, candidate: Uuid) -> Result<Uuid> {
     // The first event can be pruned between the two statements, hence the loop.
     loop {
-        if let Some(taken) = CLAIM_IDEMPOTENCY_KEY.optional_value(tx, args![owner, key, candidate])? {
+        if let Some(taken) = TAKE_IDEMPOTENCY_KEY.optional_value(tx, args![owner, key, candidate])? {
             return Ok(taken);
         } else if let Some(first) = event_with_key(tx, owner, key)? {
             return Ok(first);
@@ -38,7 +38,7 @@ pub fn claim_key(tx: &impl Transaction, owner: &str, key: &str, candidate: Uuid)
     }
 }
 
-/// Each key counts for itself. A SEQUENCE would overwrite the session's `lastval()`.
+/// Ordinals are counted for each ordering key. A SEQUENCE would overwrite the session's `lastval()`.
 pub fn next_ordinal(tx: &impl Transaction, owner: &str, ordering_key: &str) -> Result<i64> {
     Ok(tx.last_ordinal(&EVENTS_BY_ORDERING_KEY, [owner, ordering_key])?.unwrap_or(0) + 1)
 }
@@ -106,7 +106,7 @@ impl StoredEvent<'_> {
         let rows: Vec<_> =
             deliveries.iter().zip(endpoints).map(|(&id, &to)| fields![id: id, endpoint_id: to]).collect();
         tx.insert("queue", &common, &rows)?;
-        endpoints.iter().for_each(|&endpoint| tx.host().wake_at_commit(Wake::SenderOf(endpoint)));
+        endpoints.iter().for_each(|&endpoint| tx.host().wake_at_commit(Wake::DeliveryWorkerOf(endpoint)));
         Ok(deliveries)
     }
 
@@ -129,7 +129,7 @@ impl StoredEvent<'_> {
             updated_at: now,
             attempt_count: 0,
             state: <&str>::from(FinalState::Blocked),
-            // Or a replay would send what was never decided.
+            // A replay passes over these, and so sends no event whose filter gave no answer.
             withdrawn: true,
         ];
         tx.insert("finished", &delivery, &deliveries)?;

@@ -107,8 +107,8 @@ pub trait ProcessSlot {
 
     fn stop_lingering(&self) {}
 
-    /// While a worker is occupied, new work wakes another of its kind.
-    fn set_occupied(&self, _is_occupied: bool) {}
+    /// While a worker is busy, new work wakes another of its kind.
+    fn set_busy(&self, _is_busy: bool) {}
 
     fn report_requests_in_flight(&self, _count: usize) {}
 }

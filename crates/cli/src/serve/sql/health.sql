@@ -1,1 +1,0 @@
-SELECT angarium.api(NULL, NULL, NULL)::text
